@@ -1,0 +1,1 @@
+"""Errors and diagnostics. Everything here takes arrays."""

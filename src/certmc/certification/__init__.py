@@ -1,0 +1,1 @@
+"""Gates, transition matrices and injected defects."""

@@ -1,0 +1,1 @@
+"""Compilation, SIMD lanes and threads. No physics."""

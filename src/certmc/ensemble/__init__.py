@@ -1,0 +1,1 @@
+"""Identity, storage and verification of what was sampled."""

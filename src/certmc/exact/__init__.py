@@ -1,0 +1,1 @@
+"""Exact answers, computed with none of the kernels' indexing."""

@@ -1,0 +1,61 @@
+"""Exact averages, by summing over every state."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from certmc.errors import InputError
+from certmc.exact.weights import energies
+from certmc.models.base import arguments
+from certmc.models.spins import SpinModel
+
+STATE_LIMIT = 1 << 20
+
+
+def all_states(model: SpinModel, limit: int = STATE_LIMIT) -> np.ndarray:
+    """Every state's levels. Digit i of a row's number, in base q, is the level's index at site i."""
+    base, sites = len(model.levels), model.site_count
+    if sites > limit.bit_length() or base**sites > limit:
+        raise InputError(
+            f"{base}^{sites} states are too many to enumerate; the limit is {limit:,}. "
+            "Use a smaller lattice"
+        )
+    digits = np.indices((base,) * sites, np.int8).reshape(sites, -1)[::-1].T
+    return np.ascontiguousarray(np.array(model.levels, np.int8)[digits])
+
+
+class Enumeration:
+    """The exact distribution of a small model. Index it by an observable's name for its value."""
+
+    def __init__(self, model: SpinModel) -> None:
+        self.model = model
+        self.states = all_states(model)
+        self.energies = energies(model, self.states)
+        allowed = np.isfinite(self.energies)
+        self.log_weights = np.full(len(allowed), -np.inf)
+        self.log_weights[allowed] = -model.inverse_temperature * self.energies[allowed]
+        weights = np.exp(self.log_weights - self.log_weights.max())
+        self.log_z = float(self.log_weights.max() + np.log(weights.sum()))
+        self.probabilities = weights / weights.sum()
+
+    @property
+    def configurations(self) -> np.ndarray:
+        return self.model.configuration(self.states)
+
+    def mean(self, function: Callable[[np.ndarray], float]) -> float:
+        """The exact average of a function of one configuration."""
+        return self._average(np.array([function(each) for each in self.configurations]))
+
+    def __getitem__(self, name: str) -> float:
+        of_means = self.model.observables.of_means
+        if name in of_means:
+            return float(of_means[name](*map(self.__getitem__, arguments(of_means[name]))))
+        measured = {
+            "energy_per_site": self.energies / self.model.site_count,
+            "m": self.configurations.reshape(len(self.states), -1).mean(axis=1),
+        }
+        return self._average(self.model.observables.series(name, measured))
+
+    def _average(self, values: np.ndarray) -> float:
+        reached = self.probabilities > 0
+        return float(np.sum(self.probabilities[reached] * values[reached]))

@@ -1,0 +1,1 @@
+"""Markov moves, the acceptance rule, the surrogate correction and schedules."""

@@ -1,0 +1,123 @@
+"""What every kernel declares, and what it builds."""
+
+import abc
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple, Protocol, Self, TypeAlias
+
+import numpy as np
+from pydantic import Field
+
+from certmc.compute.routine import Routine
+from certmc.compute.team import Team
+from certmc.kernels import counts
+from certmc.models.base import State, Target
+from certmc.rng.draws import Source
+from certmc.spec import Integer, Registry, Spec
+
+
+class Contract(Spec):
+    """What a kernel claims. The certificate checks it."""
+
+    target: str = "the model's weight exp(-beta H)"
+    reference_measure: str = "counting measure on configurations"
+    proposal: str
+    correction: str
+    geometry: str = "a relabelling of discrete states; no Jacobian"
+    numerics: str = "64-bit fixed-point local fields; double-precision chances, realised exactly"
+    coverage: str
+    schedule: str
+    failure_branches: tuple[str, ...] = ()
+    conserves: tuple[str, ...] = ()  # measured observables; coverage is judged at fixed values
+    reversible: bool
+
+
+class Chain(NamedTuple):
+    """All that a move may touch."""
+
+    state: State
+    source: Source
+    team: Team
+
+
+@dataclass(frozen=True)
+class Move:
+    """A kernel bound to one chain."""
+
+    routine: Routine
+    counts: np.ndarray | None = None
+    # For a move made of others: those, and how their transition matrices combine into its own.
+    parts: tuple["Move", ...] = ()
+    combine: Callable[[list[np.ndarray]], np.ndarray] | None = None
+    # The change in the declared log weight between two states, by this move's own tables.
+    perceive: Callable[[np.ndarray, np.ndarray], float] | None = None
+
+
+Builder: TypeAlias = Callable[[Chain], Move]
+
+
+class Trial(NamedTuple):
+    series: np.ndarray  # (chain, draw, column): the model's measurements, then any extra ones
+    work: float  # per draw of one chain
+
+
+class Pilot(Protocol):
+    """Warm-up, as a kernel sees it while it learns."""
+
+    model: Target
+
+    def share(self, fraction: float, work: float) -> int:
+        """Draws for each chain that make up this fraction of one kernel's allowance."""
+
+    def trial(
+        self,
+        builders: Sequence[Builder],
+        draws: int,
+        probe: Callable[[Chain], list[Routine]] = ...,
+    ) -> Trial:
+        """Run the moves in turn on every chain. `probe` gives routines whose values to record."""
+
+
+class Kernel(Spec, abc.ABC):
+    """A Markov move. Register a subclass in `KERNELS` to name it in run files."""
+
+    kind: str
+    repeat: Integer = Field(1, ge=1, le=2**40, description="Applications in each pass.")
+    unit: ClassVar[str]  # what one application is
+
+    @abc.abstractmethod
+    def contract(self, model: Target) -> Contract: ...
+
+    @abc.abstractmethod
+    def builder(self, model: Target) -> Builder:
+        """Do the work that chains can share, and return what binds one application to a chain."""
+
+    def resolve(self, model: Target) -> Self:
+        """Refuse a model that lacks what this kernel needs, and settle what needs no samples."""
+        return self
+
+    def learn(self, pilot: Pilot) -> tuple[Self, dict[str, Any]]:
+        """The kernel with all its open parameters frozen, and findings for the record."""
+        return self, {}
+
+    def shrunk(self, model: Target) -> Self:
+        """The kernel with size-like parameters small enough to enumerate, and to bind."""
+        return self if self.repeat <= 4 else self.replace(repeat=4 - self.repeat % 2)
+
+    def summary(self, totals: np.ndarray, model: Target) -> dict[str, Any]:
+        """The kernel's parameters and its work, from its counts."""
+        return self.record() | {"unit": self.unit} | counts.describe(totals)
+
+    def label(self) -> str:
+        defaults = {name: field.default for name, field in type(self).model_fields.items()}
+        given = {key: each for key, each in self.record().items() if each != defaults[key]}
+        return f"{self.kind}({', '.join(f'{key}={_short(each)}' for key, each in given.items())})"
+
+
+def _short(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key}={_short(each)}" for key, each in value.items()) + "}"
+    return f"{value:.5g}" if isinstance(value, float) else str(value)
+
+
+KERNELS: Registry[Kernel] = Registry("kernel")

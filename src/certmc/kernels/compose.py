@@ -1,0 +1,81 @@
+"""Moves made of moves. Each leaves the target invariant because its parts do."""
+
+import functools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from certmc.compute.routine import Pointer, Routine, call, handles, keeping, pick, routine
+from certmc.kernels.base import Move
+from certmc.rng.draws import Source, integer
+
+
+class _List(NamedTuple):
+    table: Pointer
+    length: int
+
+
+class _Repeat(NamedTuple):
+    part: Routine
+    times: int
+
+
+class _Choice(NamedTuple):
+    options: _List
+    source: Source
+
+
+@routine
+def _in_order(parts: _List) -> float:
+    for index in range(parts.length):
+        call(pick(parts.table, index))
+    return 0.0
+
+
+@routine
+def _repeat(data: _Repeat) -> float:
+    for _ in range(data.times):
+        call(data.part)
+    return 0.0
+
+
+@routine
+def _one_of(data: _Choice) -> float:
+    call(pick(data.options.table, integer(data.source, data.options.length)))
+    return 0.0
+
+
+def _listed(moves: Sequence[Move]) -> _List:
+    return _List(handles([move.routine for move in moves]), len(moves))
+
+
+def in_order(moves: Sequence[Move]) -> Move:
+    if len(moves) == 1:
+        return moves[0]
+    bound = keeping(_in_order.bind(_listed(moves)), moves)
+    return Move(bound, parts=tuple(moves), combine=functools.partial(functools.reduce, np.matmul))
+
+
+def repeated(move: Move, times: int) -> Move:
+    if times == 1:
+        return move
+    bound = _repeat.bind(_Repeat(move.routine, times))
+    return Move(bound, parts=(move,), combine=lambda each: np.linalg.matrix_power(each[0], times))
+
+
+def one_of(moves: Sequence[Move], source: Source) -> Move:
+    """One of the moves, chosen uniformly."""
+    bound = keeping(_one_of.bind(_Choice(_listed(moves), source)), moves)
+    return Move(bound, parts=tuple(moves), combine=lambda each: np.asarray(np.mean(each, axis=0)))
+
+
+def descendants(move: Move) -> list[Move]:
+    """The move and all that it is made of."""
+    return [move, *(each for part in move.parts for each in descendants(part))]
+
+
+def counters(move: Move) -> list[np.ndarray]:
+    """The distinct arrays in which the move and its parts count."""
+    found = {id(each.counts): each.counts for each in descendants(move) if each.counts is not None}
+    return list(found.values())

@@ -1,0 +1,107 @@
+"""The surrogate correction: propose, evaluate, decide.
+
+The proposal is reversible for a cheap weight, or else returns the log of the ratio by which it is
+not. One test on the change in (true - cheap) log weight then makes the move reversible for the
+true weight, however poor the cheap one is.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from certmc.compute.routine import Pointer, Routine, call, present, routine
+from certmc.kernels import counts
+from certmc.kernels.acceptance import Rule, decide
+from certmc.kernels.base import Chain
+from certmc.kernels.changes import Changes, Weighing, redo, table_change, undo
+from certmc.kernels.needs import spin_state
+from certmc.models.couplings import Interaction, Table
+from certmc.models.spin_state import CURRENT, PROPOSED, Spins
+from certmc.models.spins import SpinModel
+from certmc.rng.draws import Source
+from certmc.surrogates.couplings import residual_of, table_of
+
+
+class Workspace(NamedTuple):
+    """Where a corrected move acts."""
+
+    spins: Spins
+    source: Source
+    changes: Changes
+    counts: Pointer
+
+    @classmethod
+    def on(cls, chain: Chain, capacity: int) -> "Workspace":
+        return cls(spin_state(chain).spins, chain.source, Changes.with_room(capacity), counts.new())
+
+
+class Correction(NamedTuple):
+    at: Workspace
+    rule: Rule
+    propose: Routine  # changes the spins, and lists the changes
+    weigh: Routine | None  # undoes them, and returns their part of the residual's change
+    observe: Routine | None  # (the residual's change), during warm-up
+
+
+def residual_table(
+    model: SpinModel, cheap: Sequence[Interaction], quadratic: float = 0.0
+) -> Table | None:
+    """The table of the declared part of (true - cheap) log weight; None if nothing is left."""
+    terms = residual_of(model, cheap)
+    if not (terms or quadratic or model.opaque):
+        return None
+    return table_of(model, terms, model.inverse_temperature, -quadratic)
+
+
+@dataclass(frozen=True)
+class Corrector:
+    """Wraps proposals in the correction for one cheap model."""
+
+    residual: Table | None
+    observer: Callable[[Workspace], Routine] | None = None
+
+    def around(self, propose: Routine, at: Workspace, rule: Rule) -> Routine:
+        weigh = self.residual and weigher(at, self.residual)
+        observe = self.observer and self.observer(at)
+        return correct.bind(Correction(at, rule, propose, weigh, observe))
+
+    def perceiving(
+        self, cheap_change: Callable[[np.ndarray, np.ndarray], float]
+    ) -> Callable[[np.ndarray, np.ndarray], float]:
+        def perceive(old: np.ndarray, new: np.ndarray) -> float:
+            missed = table_change(self.residual, old, new) if self.residual else 0.0
+            return cheap_change(old, new) + missed
+
+        return perceive
+
+
+def weigher(at: Workspace, table: Table) -> Routine:
+    return undo.bind(Weighing(at.spins.values, at.changes, table))
+
+
+@routine
+def correct(data: Correction) -> float:
+    spins, changes, tally = data.at.spins, data.at.changes, data.at.counts
+    log_proposal_ratio = call(data.propose)
+    size, accepted = changes.length[0], True
+    if size and present(data.weigh):
+        change = 0.0
+        if present(spins.evaluate):
+            change = call(spins.evaluate)
+            tally[counts.TRUE_EVALUATIONS] += 1
+            tally[counts.NOT_FINITE] += math.isnan(change)
+            tally[counts.WORK] += counts.OPAQUE_WORK
+        change += call(data.weigh)
+        if present(data.observe):
+            call(data.observe, change)
+        accepted = decide(data.at.source, change, log_proposal_ratio, data.rule)
+        if accepted:
+            redo(spins.values, changes)
+            spins.opaque_energy[CURRENT] = spins.opaque_energy[PROPOSED]
+        tally[counts.LOCAL_EVALUATIONS] += size
+        tally[counts.WORK] += size * counts.CLUSTER_WORK
+    counts.count_proposal(tally, size, accepted and size > 0, spins.count)
+    return 0.0

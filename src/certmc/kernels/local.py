@@ -1,0 +1,145 @@
+"""Metropolis and heat bath: one site at a time."""
+
+import abc
+import functools
+from dataclasses import replace
+from typing import Annotated, Literal, Self
+
+from pydantic import Field
+
+from certmc.errors import InputError
+from certmc.kernels import block_update, counts, site_update
+from certmc.kernels.acceptance import BARKER, METROPOLIS, Rule
+from certmc.kernels.base import KERNELS, Builder, Chain, Contract, Kernel, Move
+from certmc.kernels.changes import table_change
+from certmc.kernels.compose import in_order, repeated
+from certmc.kernels.correction import Corrector, residual_table
+from certmc.kernels.needs import spin_model, spin_state, two_valued
+from certmc.kernels.random_sites import random_sites
+from certmc.kernels.sweep import Sweep, staged, sweep
+from certmc.models.base import Target
+from certmc.models.couplings import Table, build_table
+from certmc.models.spins import SpinModel
+from certmc.spec import AnyCase, Real
+
+_SCHEDULES = {
+    "fixed": "every site once, colour by colour",
+    "palindromic": "every site colour by colour, then again with the colours reversed",
+    "random": "as many updates as there are sites, each at a random site",
+}
+
+
+class LocalKernel(Kernel):
+    order: Annotated[Literal["fixed", "palindromic", "random"] | None, AnyCase] = Field(
+        None, description="Of the sites. The default is fixed, or random for a Python energy."
+    )
+    unit = "sweep: one update for each site, or two if palindromic"
+
+    @property
+    @abc.abstractmethod
+    def rule(self) -> Rule: ...
+
+    def resolve(self, model: Target) -> Self:
+        if spin_model(model, self.kind).opaque and self.order not in (None, "random"):
+            raise InputError('a Python energy is updated at random sites. Use order = "random"')
+        return self.replace(order=self.order or ("random" if model.opaque else "fixed"))
+
+    def contract(self, model: Target) -> Contract:
+        return Contract(
+            proposal="another value at one site, chosen uniformly",
+            correction="r / (1 + r)" if self.rule.barker else f"{self.rule.scale} min(1, r)",
+            coverage="every update can be accepted and can be rejected",
+            schedule=_SCHEDULES[self.order or "fixed"],
+            failure_branches=("a NaN or +inf energy is rejected and counted",) * model.opaque,
+            reversible=self.order != "fixed",
+        )
+
+    def table(self, model: SpinModel) -> Table:
+        """The declared log weight, as this kernel sees it."""
+        return build_table(model.stencil, _weights(model))
+
+    def builder(self, model: Target) -> Builder:
+        spins = spin_model(model, self.kind)
+        if self.order != "random":
+            return _Sweeps(spins, self.table(spins), self.rule, self.order == "palindromic").build
+        # A user's energy is weighed in the outer test. The inner one, on a flat weight, then only
+        # applies the scale, and spares the evaluation when that rejects.
+        rules = (self.rule, METROPOLIS)
+        if model.opaque:
+            rules = (METROPOLIS, BARKER) if self.rule.barker else rules
+        corrector = Corrector(residual_table(spins, spins.interactions))
+        once = random_sites(spins, self.table(spins), rules[0], 1, corrector, rules[1])
+        return lambda chain: repeated(once(chain), model.site_count)
+
+
+@KERNELS.register
+class Metropolis(LocalKernel):
+    """Flip a site with probability `scale * min(1, r)`.
+
+    Unscaled, a sweep in fixed order makes some flips for certain, and then cannot reach every state.
+    """
+
+    kind: Literal["metropolis"] = "metropolis"
+    scale: Real = Field(0.9, gt=0, le=0.99, description="Multiplies every acceptance.")
+
+    @property
+    def rule(self) -> Rule:
+        return Rule(False, self.scale)
+
+
+@KERNELS.register
+class HeatBath(LocalKernel):
+    """Draw a site's value from its distribution given all the others."""
+
+    kind: Literal["heat_bath"] = "heat_bath"
+
+    @property
+    def rule(self) -> Rule:
+        return BARKER
+
+    def resolve(self, model: Target) -> Self:
+        return super().resolve(two_valued(model, self.kind, "metropolis"))
+
+
+def _weights(model: SpinModel) -> list[float]:
+    return [model.inverse_temperature * each.coupling for each in model.interactions]
+
+
+class _Sweeps:
+    """The tables of a sweep in fixed order, each made when a chain first needs it."""
+
+    def __init__(self, model: SpinModel, table: Table, rule: Rule, palindromic: bool) -> None:
+        self._model, self._table, self._rule, self._palindromic = model, table, rule, palindromic
+        self._plan = model.block_plan
+
+    @functools.cached_property
+    def _order(self) -> tuple[site_update.Order, list[tuple[int, int]]]:
+        return site_update.site_order(self._model.stencil, self._plan and self._plan.layout)
+
+    @functools.cached_property
+    def _cases(self) -> block_update.Cases:
+        assert self._plan
+        weights = _weights(self._model)
+        return block_update.tabulate_cases(self._plan, weights, self._table.unit, self._rule)
+
+    def build(self, chain: Chain) -> Move:
+        state, tally = spin_state(chain), counts.new()
+        spins, source = state.spins, chain.source
+        if state.plan:
+            ranges, grain = state.plan.passes, block_update.GRAIN
+            update = block_update.update_blocks.bind(
+                block_update.BlockUpdate(spins.words, source, tally, state.plan.blocks, self._cases)
+            )
+        else:
+            (order, ranges), grain = self._order, site_update.GRAIN
+            update = site_update.update_sites.bind(
+                site_update.SiteUpdate(spins.values, source, tally, self._table, self._rule, order)
+            )
+        span, work = (self._plan.layout.span, 1) if self._plan else (spins.count, counts.SITE_WORK)
+        sweeps = []
+        for direction in (1, -1) if self._palindromic else (1,):
+            stages = staged(ranges[::direction], grain)
+            where = spins, source, chain.team, tally, bool(state.plan)
+            sweeps.append(Move(sweep.bind(Sweep(*where, work, update, span, stages, len(stages)))))
+        perceive = functools.partial(table_change, self._table)
+        return replace(in_order(sweeps), counts=tally, perceive=perceive)

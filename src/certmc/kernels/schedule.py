@@ -1,0 +1,83 @@
+"""A list of kernels, and the order in which one pass applies them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from certmc.errors import InputError
+from certmc.kernels.base import KERNELS, Builder, Chain, Kernel, Move
+from certmc.kernels.compose import counters, in_order, one_of, repeated
+from certmc.models.base import Target
+
+Order = Literal["ordered", "random"]
+
+
+class Pass(NamedTuple):
+    """A schedule bound to one chain."""
+
+    move: Move
+    components: list[Move]
+
+    def totals(self) -> np.ndarray:
+        """Counts so far, one row for each kernel."""
+        return np.array([np.sum(counters(each), axis=0) for each in self.components])
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """A random pass applies as many kernels as are listed, each chosen uniformly."""
+
+    kernels: tuple[Kernel, ...]
+    order: Order = "ordered"
+
+    @classmethod
+    def of(cls, given: "Kernel | Sequence[Kernel] | Schedule") -> "Schedule":
+        if isinstance(given, Schedule):
+            return given
+        return cls(tuple(given) if isinstance(given, list | tuple) else (given,))  # type: ignore[arg-type]
+
+    @classmethod
+    def from_record(cls, record: dict[str, Any]) -> "Schedule":
+        return cls(tuple(map(KERNELS.build, record["kernels"])), record["order"])
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "kernels", tuple(self.kernels))
+        if not self.kernels or not all(isinstance(each, Kernel) for each in self.kernels):
+            raise InputError("give a kernel or a list of kernels, such as mc.Metropolis()")
+        if self.order not in ("ordered", "random"):
+            raise InputError(f"a schedule is 'ordered' or 'random', not {self.order!r}")
+
+    def record(self) -> dict[str, Any]:
+        return {"kernels": [each.record() for each in self.kernels], "order": self.order}
+
+    def label(self) -> str:
+        joint = ", then " if self.order == "ordered" else ", or at random "
+        return joint.join(each.label() for each in self.kernels)
+
+    def resolve(self, model: Target) -> "Schedule":
+        return replace(self, kernels=tuple(each.resolve(model) for each in self.kernels))
+
+    def shrunk(self, model: Target) -> "Schedule":
+        return replace(self, kernels=tuple(each.shrunk(model) for each in self.kernels))
+
+    def conserves(self, model: Target) -> set[str]:
+        return set.intersection(*(set(each.contract(model).conserves) for each in self.kernels))
+
+    def builder(self, model: Target) -> Callable[[Chain], Pass]:
+        builders = [repeating(each, model) for each in self.kernels]
+
+        def build(chain: Chain) -> Pass:
+            moves = [each(chain) for each in builders]
+            if self.order == "random":
+                return Pass(repeated(one_of(moves, chain.source), len(moves)), moves)
+            return Pass(in_order(moves), moves)
+
+        return build
+
+
+def repeating(kernel: Kernel, model: Target) -> Builder:
+    """The builder of all of a kernel's applications in one pass."""
+    once = kernel.builder(model)
+    return lambda chain: repeated(once(chain), kernel.repeat)

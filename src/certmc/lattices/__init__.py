@@ -1,0 +1,1 @@
+"""Geometry: sites, the terms that join them, and colourings."""

@@ -1,0 +1,1 @@
+"""Targets: their states, weights, local changes and observables."""

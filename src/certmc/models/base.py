@@ -1,0 +1,141 @@
+"""What every model and every state offers to the rest of certmc."""
+
+import abc
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, Self
+
+import numpy as np
+
+from certmc.compute.routine import Routine
+from certmc.compute.team import Team
+from certmc.errors import InputError
+from certmc.spec import Registry, Spec, unknown
+
+Start = Literal["separated", "hot", "cold"]
+
+
+def arguments(function: Callable[..., Any]) -> list[str]:
+    """The names of the observables that a function takes."""
+    return list(inspect.signature(function).parameters)
+
+
+@dataclass(frozen=True)
+class Observables:
+    """What is measured at each draw, and what follows from that."""
+
+    measured: tuple[str, ...]
+    # Functions of one draw's measurements, which they take by name.
+    per_draw: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
+    # Functions of the means of any of the above, which they take by name.
+    of_means: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
+    # Series that only serve `of_means`, and are left out of summaries.
+    auxiliary: tuple[str, ...] = ()
+    # The series by whose decorrelation warm-up judges a kernel.
+    guides: tuple[str, ...] = ()
+
+    @property
+    def names(self) -> list[str]:
+        """Everything that a summary reports."""
+        every = [*self.measured, *self.per_draw, *self.of_means]
+        return [name for name in every if name not in self.auxiliary]
+
+    def series(self, name: str, measured: Mapping[str, np.ndarray]) -> np.ndarray:
+        """An observable's value at each draw."""
+        if name in self.measured:
+            return measured[name]
+        if name in self.of_means:
+            raise InputError(
+                f"{name} is a function of means, and has no value at a single draw. It is made "
+                f"from {' and '.join(arguments(self.of_means[name]))}"
+            )
+        if name not in self.per_draw:
+            raise unknown("observable", name, self.names)
+        function = self.per_draw[name]
+        return np.asarray(function(*(measured[each] for each in arguments(function))))
+
+
+class State(abc.ABC):
+    """One chain's configuration, with whatever is cached about it."""
+
+    values: np.ndarray  # up to date after `expose`
+    expose: Routine
+    adopt: Routine  # to be called after `values` is overwritten
+    probe: Routine  # writes the measured observables to an address, and returns their count
+    faults: list[BaseException]  # raised by Python code inside a routine
+
+    def assign(self, values: np.ndarray) -> None:
+        self.values[:] = values.ravel()
+        self.adopt()
+        self.raise_faults()
+
+    def read(self) -> np.ndarray:
+        self.expose()
+        return self.values
+
+    def raise_faults(self) -> None:
+        if self.faults:
+            raise self.faults.pop()
+
+    @abc.abstractmethod
+    def save(self) -> dict[str, np.ndarray]:
+        """Copies of all that `restore` needs to continue bit for bit."""
+
+    @abc.abstractmethod
+    def restore(self, saved: Mapping[str, np.ndarray]) -> None: ...
+
+
+class Target(Spec, abc.ABC):
+    """A distribution to sample. Register a subclass in `MODELS` to name it in run files."""
+
+    kind: str
+
+    @property
+    @abc.abstractmethod
+    def site_count(self) -> int: ...
+
+    @property
+    @abc.abstractmethod
+    def observables(self) -> Observables: ...
+
+    @property
+    def opaque(self) -> bool:
+        """Whether the weight comes from a user's function, which may be slow and may raise."""
+        return False
+
+    @abc.abstractmethod
+    def describe(self) -> str: ...
+
+    @abc.abstractmethod
+    def new_state(self, team: Team, reference: bool = False) -> State:
+        """With `reference`, the state offers no fast path."""
+
+    @abc.abstractmethod
+    def start(self, how: Start, chain: int, key: int) -> np.ndarray:
+        """A chain's first values. `key` names a stream of its own."""
+
+    @abc.abstractmethod
+    def compress(self, values: np.ndarray) -> np.ndarray:
+        """States' values, along the last axis, as they are stored."""
+
+    @abc.abstractmethod
+    def expand(self, stored: np.ndarray) -> np.ndarray:
+        """The inverse of `compress`."""
+
+    @abc.abstractmethod
+    def configuration(self, values: np.ndarray) -> np.ndarray:
+        """States' values, along the last axis, as users see them."""
+
+    @classmethod
+    def from_record(cls, record: Mapping[str, Any]) -> Self:
+        """The model of a stored ensemble. No code from the record is run."""
+        return cls(**record)
+
+    def variant(self, **changes: Any) -> Self:
+        """An unvalidated copy, for a model that is derived from a valid one."""
+        fields = {name: getattr(self, name) for name in type(self).model_fields}
+        return self.model_construct(**fields | changes)
+
+
+MODELS: Registry[Target] = Registry("model")

@@ -1,0 +1,139 @@
+"""A model whose energy is a user's Python function."""
+
+import functools
+import inspect
+import math
+from collections.abc import Callable, Mapping
+from typing import Any, Literal, Self
+
+import numpy as np
+from pydantic import Field, FilePath, field_validator
+
+from certmc.compute.team import Team
+from certmc.digests import file_digest
+from certmc.errors import InputError
+from certmc.lattices.named import chain
+from certmc.models.base import MODELS
+from certmc.models.spin_state import SpinState
+from certmc.models.spins import SmallSystems, SpinModel
+from certmc.spec import Real
+
+_VALUE_LIMIT = 16
+
+
+@MODELS.register
+class Model(SpinModel):
+    """Any Hamiltonian on finitely many values a site. It is available from Python only.
+
+    `energy` takes a configuration, shaped like the lattice, and returns the total H. NaN or +inf
+    rejects the configuration.
+    """
+
+    kind: Literal["custom"] = "custom"
+    values: tuple[Real, ...] = Field((1.0, -1.0), min_length=2, max_length=_VALUE_LIMIT)
+    energy: Callable[[np.ndarray], float] = Field(exclude=True)
+    version: str = Field("", description="Change it when the energy changes in an unseen way.")
+    depends_on: tuple[FilePath, ...] = Field((), exclude=True, description="Files that it reads.")
+
+    @field_validator("values")
+    @classmethod
+    def _descending(cls, values: tuple[float, ...]) -> tuple[float, ...]:
+        if len(set(values)) < len(values):
+            raise InputError("each value must appear once")
+        return tuple(sorted(values, reverse=True))
+
+    def record(self) -> dict[str, Any]:
+        files = [file_digest(path) for path in self.depends_on]
+        return super().record() | {"energy": _source(self.energy), "depends_on": files}
+
+    @classmethod
+    def from_record(cls, record: Mapping[str, Any]) -> Self:
+        return cls(**{**record, "energy": _not_stored, "depends_on": ()})
+
+    @property
+    def opaque(self) -> bool:
+        return True
+
+    @property
+    def site_values(self) -> tuple[float, ...]:
+        return self.values
+
+    @functools.cached_property
+    def levels(self) -> tuple[int, ...]:  # type: ignore[override]
+        """Two values are +1 and -1, small whole numbers are themselves, and others are ranked."""
+        count = len(self.values)
+        if count > 2 and all(value % 1 == 0 and abs(value) <= _VALUE_LIMIT for value in self.values):
+            return tuple(map(int, self.values))
+        return tuple(range(count - 1, -count, -2))
+
+    @functools.cached_property
+    def _meanings(self) -> Any:
+        """Values by level, where a negative level counts from the end. Whole numbers stay whole."""
+        whole = all(value % 1 == 0 and abs(value) < 2**31 for value in self.values)
+        meanings = np.zeros(256, np.int64 if whole else np.float64)
+        meanings[list(self.levels)] = self.values
+        return meanings
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Model) and all(
+            getattr(self, name) == getattr(other, name) for name in Model.model_fields
+        )
+
+    __hash__ = SpinModel.__hash__
+
+    @functools.cached_property
+    def _array_shape(self) -> tuple[int, ...]:
+        return self.lattice.array_shape
+
+    def configuration(self, values: np.ndarray) -> np.ndarray:
+        return np.asarray(self._meanings[values].reshape(values.shape[:-1] + self._array_shape))
+
+    def opaque_energy(self, values: np.ndarray) -> float:
+        returned = self.energy(self.configuration(values))
+        try:
+            energy = float(returned)
+        except (TypeError, ValueError):
+            raise InputError(f"energy must return one number, not {returned!r:.60}") from None
+        if energy == -math.inf:
+            raise InputError("energy returned -inf, an infinite weight. Use +inf to forbid a state")
+        return energy
+
+    def new_state(self, team: Team, reference: bool = False) -> SpinState:
+        return SpinState(self, team, None, self.opaque_energy)
+
+    def describe(self) -> str:
+        name = getattr(self.energy, "__name__", type(self.energy).__name__)
+        return f"Python energy {name}, {self._conditions()}"
+
+    def small_systems(self, size: int) -> SmallSystems:
+        """A user's function cannot shrink, so a stand-in takes its place."""
+        sites = max(2, min(size, int(6.4 / math.log2(len(self.values)))))
+        # Open, and long enough to have a fragment of any shell that a surrogate may use.
+        lattice = chain(8, periodic=False).fragment(tuple(range(sites)))
+        return SmallSystems([self._stand_in(lattice)], [])
+
+    def full_size_system(self, size: int) -> "Model":
+        return self._stand_in(self.lattice)
+
+    def _stand_in(self, lattice: Any) -> "Model":
+        largest = max(map(abs, self.values))
+
+        def stand_in(configuration: np.ndarray) -> float:
+            """Odd, even and three-site terms, which no surrogate matches."""
+            spins = configuration.ravel() / largest
+            pairs = spins[1:] * spins[:-1]
+            scale = 1 / (self.inverse_temperature or 1)
+            return float(scale * (0.3 * spins[0] - 0.4 * pairs.sum() - 0.2 * pairs[1:] @ spins[:-2]))
+
+        return self.variant(lattice=lattice, energy=stand_in, depends_on=())
+
+
+def _not_stored(_configuration: np.ndarray) -> float:
+    raise InputError("an ensemble does not store its energy function. Build the model again")
+
+
+def _source(function: Callable[..., Any]) -> str:
+    try:
+        return inspect.getsource(function).strip()
+    except (OSError, TypeError):  # typed at a prompt, or not a plain function
+        return getattr(function, "__qualname__", type(function).__qualname__)

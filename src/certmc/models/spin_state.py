@@ -1,0 +1,224 @@
+"""The state of a model with a few values at each site, and its measurement."""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from certmc.compute import lanes
+from certmc.compute.intrinsics import atomic_add, offset, pointer_at, scratch
+from certmc.compute.lanes import WIDTH
+from certmc.compute.memory import aligned_zeros
+from certmc.compute.routine import Pointer, Routine, call, from_python, portable, present, routine
+from certmc.compute.team import Team, launch
+from certmc.errors import InputError
+from certmc.models.base import State
+from certmc.models.blocks import FIRST_MASK, GROUPS, HEADER, BlockPlan, Blocks, count_broken
+from certmc.models.couplings import Total, total
+from certmc.models.packing import OVERHANG
+
+if TYPE_CHECKING:
+    from certmc.models.spins import SpinModel
+
+_VALUES, _WORDS = 1, 2
+CURRENT, PROPOSED = range(2)
+_TALLIES = 10  # for the spins, and for each family; a plan within its case limit has at most nine
+_TASK_GRAIN = 256
+
+
+class Spins(NamedTuple):
+    """Spins as bytes and, where the lattice allows, as bits. Each form is made when it is needed."""
+
+    count: int
+    values: Pointer
+    words: Pointer
+    valid: Pointer  # which of the two forms are up to date
+    pack: Routine | None
+    unpack: Routine | None
+    opaque_energy: Pointer  # from a user's function: the current state's, and a proposed one's
+    evaluate: Routine | None  # sets the latter from `values`, and returns the change in log weight
+
+
+@portable
+def values_to_change(spins: Spins) -> Pointer:
+    if not spins.valid[0] & _VALUES:
+        call(spins.unpack)
+    spins.valid[0] = _VALUES
+    return spins.values
+
+
+@portable
+def words_to_change(spins: Spins) -> Pointer:
+    if not spins.valid[0] & _WORDS:
+        call(spins.pack)
+    spins.valid[0] = _WORDS
+    return spins.words
+
+
+@routine
+def _expose(spins: Spins) -> float:
+    if not spins.valid[0] & _VALUES:
+        call(spins.unpack)
+    spins.valid[0] |= _VALUES
+    return 0.0
+
+
+@routine
+def _adopt(spins: Spins) -> float:
+    spins.valid[0] = _VALUES
+    if present(spins.evaluate):
+        call(spins.evaluate)
+        spins.opaque_energy[CURRENT] = spins.opaque_energy[PROPOSED]
+    return 0.0
+
+
+class SpinState(State):
+    def __init__(
+        self,
+        model: "SpinModel",
+        team: Team,
+        plan: BlockPlan | None,
+        energy: Callable[[np.ndarray], float] | None = None,
+    ) -> None:
+        count = model.site_count
+        self.model, self.plan, self.faults = model, plan, []
+        self.values = aligned_zeros(count + OVERHANG, np.int8)[:count]
+        words = plan.layout.new_words() if plan else np.empty(0, np.uint64)
+        pack, unpack = plan.layout.converters(self.values, words) if plan else (None, None)
+        energies = aligned_zeros(2, np.float64)
+        evaluate = energy and _evaluator(energy, model.inverse_temperature, self, energies)
+        valid = aligned_zeros(1, np.int64)
+        self.spins = Spins(count, self.values, words, valid, pack, unpack, energies, evaluate)
+        self.expose, self.adopt = _expose.bind(self.spins), _adopt.bind(self.spins)
+        self.probe = self._block_probe(plan, team) if plan else self._site_probe()
+
+    def assign(self, values: np.ndarray) -> None:
+        super().assign(values)
+        if not math.isfinite(self.spins.opaque_energy[CURRENT]):
+            raise InputError(
+                f"the energy of a starting configuration is {self.spins.opaque_energy[CURRENT]}. "
+                'It must be finite: try start = "cold", or give a configuration as `start`'
+            )
+
+    def save(self) -> dict[str, np.ndarray]:
+        energy = self.spins.opaque_energy[:1].copy()
+        return {"values": self.model.compress(self.read()), "opaque_energy": energy}
+
+    def restore(self, saved: Mapping[str, np.ndarray]) -> None:
+        self.values[:] = self.model.expand(saved["values"])
+        self.spins.valid[0] = _VALUES
+        self.spins.opaque_energy[CURRENT] = saved["opaque_energy"][0]
+
+    def _site_probe(self) -> Routine:
+        meanings = np.zeros(256)
+        meanings[np.array(self.model.levels) + 128] = self.model.site_values
+        terms = total.bind(Total(self.model.energy_table, self.values, len(self.values)))
+        return _probe_sites.bind(_SiteProbe(self.spins, terms, meanings))
+
+    def _block_probe(self, plan: BlockPlan, team: Team) -> Routine:
+        tallies = aligned_zeros(_TALLIES, np.int64)
+        tally = _tally.bind(_Tally(plan.blocks, self.spins.words, tallies))
+        # With every spin up, no term is broken; each broken one is seen from all of its sites.
+        sites_of_kind = self.model.stencil.kind_sizes()
+        interactions = self.model.interactions
+        seen = np.array([sites_of_kind[each.owners].sum() for each in self.model.stencil.terms])
+        arities = np.array([each.family.arity for each in interactions], np.int64)
+        couplings = np.array([each.coupling for each in interactions], np.float64)
+        families = len(interactions), seen.astype(np.int64), arities, couplings
+        tasks = len(plan.blocks.tasks)
+        return _probe_blocks.bind(_BlockProbe(self.spins, team, tally, tasks, tallies, *families))
+
+
+def _evaluator(
+    energy: Callable[[np.ndarray], float], beta: float, state: SpinState, energies: np.ndarray
+) -> Routine:
+    def evaluate() -> float:
+        energies[PROPOSED] = proposed = energy(state.values)
+        return -beta * (proposed - float(energies[CURRENT])) if proposed < math.inf else math.nan
+
+    return from_python(evaluate, state.faults)
+
+
+class _SiteProbe(NamedTuple):
+    spins: Spins
+    terms: Routine
+    meanings: Pointer  # the value that each byte stands for, from byte -128 on
+
+
+@routine
+def _probe_sites(data: _SiteProbe, address: int) -> float:
+    spins, out = data.spins, pointer_at(address, np.float64)
+    magnetisation = 0.0
+    if present(spins.evaluate):
+        for site in range(spins.count):
+            magnetisation += data.meanings[spins.values[site] + 128]
+    else:
+        excess = 0
+        for site in range(spins.count):
+            excess += spins.values[site]
+        magnetisation = excess
+    out[0] = (spins.opaque_energy[CURRENT] - call(data.terms)) / spins.count
+    out[1] = magnetisation / spins.count
+    return 2.0
+
+
+class _Tally(NamedTuple):
+    blocks: Blocks
+    words: Pointer
+    tallies: Pointer
+
+
+@routine
+def _tally(data: _Tally, first: int, last: int, families: int) -> float:
+    """Add up the down spins, and each family's broken terms at every site."""
+    blocks, sums = data.blocks, scratch(80, np.uint64)
+    for tally in range(families + 1):
+        lanes.store(sums, tally * WIDTH, lanes.splat(0))
+    for task in range(first, last):
+        word, pattern = blocks.tasks[2 * task], blocks.tasks[2 * task + 1]
+        mask, group = blocks.program[pattern + FIRST_MASK], pattern + HEADER
+        active = lanes.load(blocks.masks, mask)
+        mask += WIDTH
+        down = lanes.bit_counts(lanes.load(data.words, word) & active)
+        lanes.store(sums, 0, lanes.load(sums, 0) + down)
+        for _ in range(blocks.program[pattern + GROUPS]):
+            place = (blocks.program[group] + 1) * WIDTH
+            digits, group, mask = count_broken(blocks, data.words, word, group, mask)
+            broken = lanes.load(sums, place)
+            for power in range(4):
+                broken += lanes.bit_counts(digits[power] & active) << power
+            lanes.store(sums, place, broken)
+    for tally in range(families + 1):
+        atomic_add(offset(data.tallies, tally), lanes.lane_sum(lanes.load(sums, tally * WIDTH)))
+    return 0.0
+
+
+class _BlockProbe(NamedTuple):
+    spins: Spins
+    team: Team
+    tally: Routine
+    tasks: int
+    tallies: Pointer
+    families: int
+    seen: Pointer
+    arities: Pointer
+    couplings: Pointer
+
+
+@routine
+def _probe_blocks(data: _BlockProbe, address: int) -> float:
+    spins, out = data.spins, pointer_at(address, np.float64)
+    if not spins.valid[0] & _WORDS:
+        call(spins.pack)
+    spins.valid[0] |= _WORDS
+    for tally in range(_TALLIES):
+        data.tallies[tally] = 0
+    launch(data.team, data.tally, 0, data.tasks, _TASK_GRAIN, data.families)
+    energy = 0.0
+    for family in range(data.families):
+        products = (data.seen[family] - 2 * data.tallies[family + 1]) / data.arities[family]
+        energy -= data.couplings[family] * products
+    out[0] = energy / spins.count
+    out[1] = (spins.count - 2 * data.tallies[0]) / spins.count
+    return 2.0

@@ -1,0 +1,1 @@
+"""Cheap models, and how they are fitted."""
