@@ -1,0 +1,40 @@
+"""Monte Carlo that certifies its kernels before it samples."""
+
+from certmc.analysis.diagnosis import diagnose
+from certmc.analysis.estimates import Estimate, estimate
+from certmc.api import certify, run, sample
+from certmc.certification import defects
+from certmc.certification.certificate import Certificate, CertificateError
+from certmc.certification.markov import stationary_law
+from certmc.certification.moves import acceptance, energy, energy_changes, transition_matrix
+from certmc.ensemble.ensemble import Ensemble, load
+from certmc.ensemble.verification import verify
+from certmc.errors import CertmcError, InputError, IntegrityError, StoppedError
+from certmc.exact.enumeration import Enumeration
+from certmc.exact.kaufman import kaufman
+from certmc.kernels.clusters import SwendsenWang, Wolff
+from certmc.kernels.local import HeatBath, Metropolis
+from certmc.kernels.schedule import Schedule
+from certmc.kernels.slmc import SLMC
+from certmc.lattices.lattice import Lattice
+from certmc.lattices.named import (
+    chain,
+    cubic,
+    graph,
+    honeycomb,
+    hypercubic,
+    kagome,
+    square,
+    triangular,
+)
+from certmc.models.custom import Model
+from certmc.models.ising import Ising, Term
+
+__all__ = [
+    "SLMC", "Certificate", "CertificateError", "CertmcError", "Ensemble", "Enumeration", "Estimate",
+    "HeatBath", "InputError", "IntegrityError", "Ising", "Lattice", "Metropolis", "Model", "Schedule",
+    "StoppedError", "SwendsenWang", "Term", "Wolff", "acceptance", "certify", "chain", "cubic",
+    "defects", "diagnose", "energy", "energy_changes", "estimate", "graph", "honeycomb", "hypercubic",
+    "kagome", "kaufman", "load", "run", "sample", "square", "stationary_law", "transition_matrix",
+    "triangular", "verify",
+]  # fmt: skip

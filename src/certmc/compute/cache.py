@@ -71,12 +71,15 @@ def load(source: Path, signature: str, compile_module: Callable[[], str]) -> int
 
 @functools.cache
 def _announce() -> None:
-    logging.getLogger("certmc").info("Compiling for this processor; later runs reuse the result.")
+    logging.getLogger("certmc").warning(
+        "Compiling for this processor; later runs reuse the result."
+    )
 
 
 def _target_machine() -> Any:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
+    llvm.initialize_native_asmparser()
     name, features = processor()
     target = llvm.Target.from_triple(llvm.get_process_triple())
     return target.create_target_machine(cpu=name, features=features, opt=3, jit=True)

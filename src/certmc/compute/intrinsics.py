@@ -95,6 +95,24 @@ def lowest_bit(_context: Any, _word: Any) -> Any:
 
 
 @intrinsic
+def bit_count(_context: Any, _word: Any) -> Any:
+    return types.int64(types.int64), lambda _c, builder, _s, values: builder.ctpop(values[0])
+
+
+@intrinsic
+def opaque(_context: Any, _value: Any) -> Any:
+    """The integer itself, hidden from the optimiser.
+
+    On the index of a loop that runs a few times, it prevents unrolling that costs more than it saves.
+    """
+
+    def emit(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        return builder.asm(ir.FunctionType(_WORD, [_WORD]), "", "=r,0", values, False)
+
+    return types.int64(types.int64), emit
+
+
+@intrinsic
 def float_bits(_context: Any, _value: Any) -> Any:
     return types.int64(types.float64), lambda _c, builder, _s, values: builder.bitcast(
         values[0], _WORD

@@ -86,6 +86,7 @@ for _instruction, _operations in {
     "or_": (operator.or_, operator.ior),
     "xor": (operator.xor, operator.ixor),
     "add": (operator.add, operator.iadd),
+    "sub": (operator.sub,),
     "mul": (operator.mul,),
     "shl": (operator.lshift,),
     "lshr": (operator.rshift,),
@@ -97,6 +98,10 @@ for _instruction, _operations in {
 
 def _cast_at(builder: Any, pointer: Any, index: Any, kind: Any) -> Any:
     return builder.bitcast(builder.gep(pointer, [index]), kind.as_pointer())
+
+
+def _load_as(builder: Any, pointer: Any, kind: Any, alignment: int) -> Any:
+    return builder.load(builder.bitcast(pointer, kind.as_pointer()), align=alignment)
 
 
 @intrinsic
@@ -121,8 +126,12 @@ def row_numbers(_context: Any, rows: Any) -> Any:
 
 @intrinsic
 def load(_context: Any, words: Any, _index: Any) -> Any:
+    """Eight integers of any width, from `index` on."""
+    kind = ir.VectorType(ir.IntType(words.dtype.bitwidth), WIDTH)
+
     def emit(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
-        return _stack(builder, [builder.load(_cast_at(builder, *values, _ROW), align=8)])
+        loaded = builder.load(_cast_at(builder, *values, kind), align=1)
+        return _stack(builder, [builder.sext(loaded, _ROW)])
 
     return LanesType(1)(words, types.int64), emit
 
@@ -141,13 +150,16 @@ def spread(_context: Any, words: Any, _index: Any, like: Any) -> Any:
 
 @intrinsic
 def store(_context: Any, words: Any, _index: Any, value: Any) -> Any:
-    """Write the rows of `value` one after another."""
+    """Write the rows of `value` one after another, cut to the width of `words`."""
+    kind = ir.VectorType(ir.IntType(words.dtype.bitwidth), WIDTH)
 
     def emit(_context: Any, builder: Any, _signature: Any, values: Any) -> None:
-        first = _cast_at(builder, *values[:2], _ROW)
+        first = _cast_at(builder, *values[:2], kind)
         for row in range(value.rows):
             target = builder.gep(first, [_WORD(row)])
-            builder.store(builder.extract_value(values[2], row), target, align=8)
+            builder.store(
+                builder.trunc(builder.extract_value(values[2], row), kind), target, align=1
+            )
 
     return types.void(words, types.int64, value), emit
 
@@ -200,6 +212,30 @@ def alone(_context: Any, _word: Any, _lane: Any) -> Any:
 
 
 @intrinsic
+def zeros(_context: Any, value: Any) -> Any:
+    """All ones in the lanes that are zero, and zero in the others."""
+    return value(value), _rowwise(
+        lambda builder, row: builder.sext(builder.icmp_unsigned("==", row, _ROW(None)), _ROW)
+    )
+
+
+@intrinsic
+def negatives(_context: Any, spins: Any, sites: Any) -> Any:
+    """All ones in each lane whose site, of the eight listed, holds a negative byte."""
+
+    def emit(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        kind = ir.VectorType(_BYTE, WIDTH)
+        gathered = kind(None)
+        for lane in range(WIDTH):
+            site = builder.sext(builder.load(builder.gep(values[1], [_WORD(lane)])), _WORD)
+            spin = builder.load(builder.gep(values[0], [site]))
+            gathered = builder.insert_element(gathered, spin, _INDEX(lane))
+        return _stack(builder, [builder.sext(builder.icmp_signed("<", gathered, kind(None)), _ROW)])
+
+    return LanesType(1)(spins, sites), emit
+
+
+@intrinsic
 def sign_bits(_context: Any, spins: Any, _index: Any) -> Any:
     """A word whose bits say which of the 64 bytes from `index` on are negative."""
 
@@ -224,14 +260,56 @@ def store_signs(_context: Any, spins: Any, _index: Any, _word: Any) -> Any:
 
 
 @intrinsic
-def append_bits(_context: Any, numbers: Any, _index: Any, _word: Any) -> Any:
-    """Shift 64 short integers left by one, each taking its own bit of `word`."""
+def transpose_digits(_context: Any, numbers: Any, _index: Any, planes: Any) -> Any:
+    """Write 64 short integers. Each takes its binary digits from its own bit of the given words."""
 
     def emit(_context: Any, builder: Any, _signature: Any, values: Any) -> None:
-        kind = ir.VectorType(ir.IntType(16), 64)
-        target = _cast_at(builder, *values[:2], kind)
-        doubled = builder.shl(builder.load(target, align=2), kind([1] * 64))
-        bits = builder.zext(builder.bitcast(values[2], _FLAGS), kind)
-        builder.store(builder.or_(doubled, bits), target, align=2)
+        narrow, wide = ir.VectorType(_BYTE, 64), ir.VectorType(ir.IntType(16), 64)
+        parts = [narrow(None), narrow(None)]
+        for power in range(planes.count):
+            flags = builder.bitcast(
+                builder.extract_value(values[2], planes.count - 1 - power), _FLAGS
+            )
+            raised = builder.add(parts[power // 8], narrow([1 << power % 8] * 64))
+            parts[power // 8] = builder.select(flags, raised, parts[power // 8])
+        high = builder.shl(builder.zext(parts[1], wide), wide([8] * 64))
+        joined = builder.or_(high, builder.zext(parts[0], wide))
+        builder.store(joined, _cast_at(builder, *values[:2], wide), align=2)
 
-    return types.void(numbers, types.int64, types.uint64), emit
+    return types.void(numbers, types.int64, planes), emit
+
+
+@intrinsic
+def compare_shorts(_context: Any, left: Any, right: Any, _mask: Any) -> Any:
+    """For eight pairs of short integers: where left < right, and where they agree under a mask."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        kind = ir.VectorType(ir.IntType(16), WIDTH)
+        first, second = (_load_as(builder, pointer, kind, 2) for pointer in values[:2])
+        masked = builder.and_(
+            builder.xor(first, second), builder.trunc(_splat(builder, values[2]), kind)
+        )
+        flags = (
+            builder.icmp_signed("<", first, second),
+            builder.icmp_signed("==", masked, kind(None)),
+        )
+        words = [builder.zext(builder.bitcast(each, _BYTE), _WORD) for each in flags]
+        return context.make_tuple(builder, signature.return_type, words)
+
+    return types.UniTuple(types.int64, 2)(left, right, types.int64), emit
+
+
+@intrinsic
+def compress(_context: Any, value: Any, _chosen: Any) -> Any:
+    """The lanes named by the low bits of `chosen`, moved to the front. The rest are zero."""
+
+    def emit(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        flags = builder.bitcast(
+            builder.trunc(values[1], _BYTE), ir.VectorType(ir.IntType(1), WIDTH)
+        )
+        row = builder.extract_value(values[0], 0)
+        return _stack(
+            builder, [_llvm(builder, "experimental.vector.compress", _ROW, row, flags, _ROW(None))]
+        )
+
+    return value(value, types.int64), emit

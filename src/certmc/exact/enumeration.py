@@ -50,11 +50,15 @@ class Enumeration:
         of_means = self.model.observables.of_means
         if name in of_means:
             return float(of_means[name](*map(self.__getitem__, arguments(of_means[name]))))
-        measured = {
+        return self._average(self.model.observables.series(name, self.measured))
+
+    @property
+    def measured(self) -> dict[str, np.ndarray]:
+        """What a chain would measure in each state."""
+        return {
             "energy_per_site": self.energies / self.model.site_count,
             "m": self.configurations.reshape(len(self.states), -1).mean(axis=1),
         }
-        return self._average(self.model.observables.series(name, measured))
 
     def _average(self, values: np.ndarray) -> float:
         reached = self.probabilities > 0

@@ -11,23 +11,35 @@ from typing import NamedTuple
 
 import numpy as np
 
-from certmc.compute.intrinsics import offset, rarely, scratch, select
-from certmc.compute.lanes import BLOCK
+from certmc.compute import lanes
+from certmc.compute.intrinsics import bit_count, offset, opaque, scratch, select
+from certmc.compute.lanes import BLOCK, WIDTH
 from certmc.compute.memory import aligned_zeros
 from certmc.compute.routine import Pointer, Routine, call, portable, routine
 from certmc.kernels import counts
 from certmc.kernels.acceptance import BARKER
 from certmc.kernels.base import Builder, Chain, Move
-from certmc.kernels.bonds import Bonds, bond_change, build_bonds
+from certmc.kernels.bonds import (
+    PER_SITE,
+    Bonds,
+    bond_change,
+    draw_bonds,
+    draw_singly,
+    ends,
+    row_bonds,
+    satisfied,
+    site_bonds,
+)
 from certmc.kernels.correction import Corrector, Workspace
 from certmc.models.couplings import Interaction
 from certmc.models.spin_state import values_to_change
 from certmc.models.spins import SpinModel
 from certmc.rng.chance import threshold_of
-from certmc.rng.draws import POSITION, bernoulli_at, buffer_ahead, buffered, claim, fetch
+from certmc.rng.draws import POSITION, bernoulli_at, bernoulli_group, buffer_ahead, claim, fetch
 
-GROUP = 2  # bonds examined together
-_PENDING = 64  # pairs of trees that wait to be joined
+_BATCH = 256  # bonds that are drawn and linked together
+_ROOM = _BATCH + 2 * WIDTH
+_PENDING_ROOM = 4 * _ROOM
 
 
 class _Forest(NamedTuple):
@@ -38,61 +50,70 @@ class _Forest(NamedTuple):
 
 @routine
 def _link(data: _Forest) -> float:
-    """Open bonds, and make each cluster a tree.
-
-    A site hangs on the first earlier tree that it reaches, with no branch. Only where it reaches a
-    second is a real union needed, and those are put aside and done in batches.
-    """
-    bonds, source, parents, kinds = data.bonds, data.at.source, data.parents, data.bonds.kinds
-    values = values_to_change(data.at.spins)
-    pending = scratch(136, np.int32)
-    waiting, opened = 0, 0
-    position, ready = source.cursor[POSITION], 0
-    for row in range(data.at.spins.count // kinds.width):
-        for column in range(kinds.width):
-            site, kind = row * kinds.width + column, kinds.rows[row] + kinds.columns[column]
-            own, root = values[site], site
-            bond, end = bonds.bounds[kind], bonds.bounds[kind + 1]
-            while bond < end:
-                if rarely(position + GROUP > ready):
-                    ready = buffer_ahead(source, position, GROUP)
-                if rarely(waiting >= _PENDING):
-                    _unite(parents, pending, waiting)
-                    waiting = 0
-                for each in range(GROUP):
-                    other, address = site + bonds.steps[bond + each], position + each
-                    satisfied = values[other] * own * bonds.signs[bond + each] > 0
-                    threshold, chance = bonds.thresholds[bond + each], offset(bonds.chances, bond + each)
-                    leading = buffered(source, address)
-                    opens = bernoulli_at(source, address, leading, threshold, chance, satisfied)
-                    reached = select(opens, np.int64(parents[other]), root)
-                    pending[2 * waiting], pending[2 * waiting + 1] = root, reached
-                    waiting += (reached != root) & (root != site)
-                    root = min(root, reached)
-                    opened += opens
-                bond += GROUP
-                position += GROUP
-            parents[site] = root
-    _unite(parents, pending, waiting)
+    """Open bonds, and make each cluster a tree. Nothing branches on a spin or on a draw."""
+    bonds, source, parents, width = data.bonds, data.at.source, data.parents, data.bonds.kinds.width
+    values, count = values_to_change(data.at.spins), data.at.spins.count
+    opened, pending = scratch(_ROOM, np.int64), scratch(_PENDING_ROOM, np.int64)
+    position, waiting, activated = source.cursor[POSITION], 0, 0
+    row, bond, end = -1, 0, 0
+    while bond < end or (row + 1) * width < count:
+        buffer_ahead(source, position, _BATCH + WIDTH)
+        found, stop = 0, position + _BATCH
+        while position < stop:
+            if bond >= end:
+                if (row + 1) * width == count:
+                    break
+                row += 1
+                bond, end = (
+                    bonds.bounds[bonds.kinds.rows[row]],
+                    bonds.bounds[bonds.kinds.rows[row] + 1],
+                )
+                for site in range(row * width, (row + 1) * width):
+                    parents[site] = site
+            size = min(WIDTH, end - bond)
+            drawn, singly = draw_bonds(bonds, source, position, bond, size)
+            if singly:
+                drawn = draw_singly(bonds, source, position, (bond, size, row * width), values, 1)
+            words = lanes.load(bonds.words, bond) + row * width * PER_SITE
+            lanes.store(opened, found, lanes.compress(words, drawn))
+            found, bond, position = found + bit_count(drawn), bond + size, position + size
+        # A site hangs on the earliest tree that it reaches. Any other that it reaches must wait.
+        for index in range(found):
+            word = opened[index]
+            (owner, other), opens = ends(word), satisfied(values, word, 1)
+            own, reached = parents[owner], parents[select(opens, other, owner)]
+            parents[owner] = min(own, reached)
+            pending[waiting] = own << 32 | reached << 1
+            waiting += (own != owner) & (own != reached)
+            activated += opens
+        waiting = _unite(parents, pending, waiting)
+        while waiting > _BATCH:
+            waiting = _unite(parents, pending, waiting)
+    while waiting:
+        waiting = _unite(parents, pending, waiting)
     source.cursor[POSITION] = position
-    data.at.counts[counts.ACTIVATED_BONDS] += opened
-    data.at.counts[counts.WORK] += counts.CALL_WORK + data.at.spins.count * counts.CLUSTER_WORK
+    data.at.counts[counts.ACTIVATED_BONDS] += activated
+    data.at.counts[counts.WORK] += counts.CALL_WORK + count * counts.CLUSTER_WORK
     return 0.0
 
 
 @portable
-def _unite(parents: Pointer, pending: Pointer, waiting: int) -> None:
-    """Rem's union with splicing: climb from whichever side has the later parent."""
-    for pair in range(waiting):
-        first, second = pending[2 * pair], pending[2 * pair + 1]
-        while True:
-            above_first, above_second = parents[first], parents[second]
-            if above_first == above_second:
-                break
-            swap = above_first < above_second
-            climber, second = select(swap, second, first), select(swap, first, second)
-            first = max(above_first, above_second)
-            parents[climber] = min(above_first, above_second)
+def _unite(parents: Pointer, pending: Pointer, waiting: int) -> int:
+    """One step of Rem's union for every waiting pair. Returns how many are still apart.
+
+    The side with the later parent is spliced under the other's, and its old parent takes its place
+    in the pair. The trees and the pairs together always connect the same sites.
+    """
+    kept = 0
+    for index in range(waiting):
+        first, second = ends(pending[index])
+        above_first, above_second = parents[first], parents[second]
+        later, earlier = max(above_first, above_second), min(above_first, above_second)
+        climber = select(above_first < above_second, second, first)
+        parents[climber] = earlier
+        pending[kept] = later << 32 | earlier << 1
+        kept += (later != earlier) & (later != climber)
+    return kept
 
 
 class _Free(NamedTuple):
@@ -107,21 +128,34 @@ def _flip_freely(data: _Free) -> float:
     call(data.link)
     source, values, parents = data.at.source, data.at.spins.values, data.parents
     count, flips = data.at.spins.count, data.at.changes.others
-    digits = scratch(512, np.int16)
-    base = claim(source, count)
-    clusters, accepted, flipped = 0, 0, 0
-    for block in range((count + BLOCK - 1) // BLOCK):
-        first = block * BLOCK
-        fetch(source, base + first, digits)
-        for site in range(first, min(first + BLOCK, count)):
-            is_root, leading = parents[site] == site, digits[site - first]
-            drawn = bernoulli_at(source, base + site, leading, threshold_of(0.5), (0.5,), is_root)
-            flip = drawn | (flips[parents[site]] & (is_root - 1))
-            flips[site] = flip
-            values[site] ^= -2 * flip
-            clusters += is_root
-            accepted += drawn
-            flipped += flip
+    digits, halves = scratch(512, np.int16), scratch(WIDTH, np.int16)
+    lanes.store(halves, 0, lanes.splat(threshold_of(0.5)))
+    base, clusters, accepted, flipped = claim(source, count), 0, 0, 0
+    for group in range((count + WIDTH - 1) // WIDTH):
+        first, size = group * WIDTH, min(WIDTH, count - group * WIDTH)
+        if first % BLOCK == 0:
+            fetch(source, base + first, digits)
+        leading = offset(digits, first % BLOCK)
+        roots = ~np.int64(
+            lanes.occupied(lanes.load(parents, first) ^ (lanes.lane_numbers() + first))
+        )
+        roots &= (1 << size) - 1
+        drawn, singly = bernoulli_group(source, leading, halves, size)
+        if singly:
+            drawn = 0
+            for each in range(size):
+                address, needed = base + first + each, roots >> each & 1 == 1
+                drawn |= (
+                    bernoulli_at(source, address, leading[each], halves[0], (0.5,), needed) << each
+                )
+        lanes.store(flips, first, lanes.splat(drawn) >> lanes.lane_numbers() & 1)
+        clusters += bit_count(roots)
+        accepted += bit_count(roots & drawn)
+    for site in range(count):
+        flips[site] = flips[parents[opaque(site)]]
+    for site in range(count):
+        values[site] ^= -2 * flips[site]  # +1 and -1 differ in every bit but the last
+        flipped += flips[site]
     tally = data.at.counts
     tally[counts.PROPOSALS] += clusters
     tally[counts.ACCEPTED] += accepted
@@ -179,12 +213,14 @@ def _propose(data: _Turns) -> float:
 
 
 def all_clusters(model: SpinModel, pairs: Sequence[Interaction], corrector: Corrector) -> Builder:
-    bonds = build_bonds(model, pairs, GROUP, backward=True)
-    perceive = corrector.perceiving(functools.partial(bond_change, bonds, 1))
+    bonds = row_bonds(site_bonds(model, pairs))
+    perceive = corrector.perceiving(functools.partial(bond_change, bonds, True))
 
     def build(chain: Chain) -> Move:
         at = Workspace.on(chain, model.site_count)
-        parents, successors, roots = (aligned_zeros(model.site_count + 1, np.int32) for _ in "123")
+        parents, successors, roots = (
+            aligned_zeros(model.site_count + WIDTH, np.int32) for _ in "123"
+        )
         link = _link.bind(_Forest(at, bonds, parents))
         if corrector.residual is None:
             return Move(_flip_freely.bind(_Free(at, link, parents)), at.counts, perceive=perceive)

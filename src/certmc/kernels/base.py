@@ -1,8 +1,9 @@
 """What every kernel declares, and what it builds."""
 
 import abc
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Protocol, Self, TypeAlias
 
 import numpy as np
@@ -84,6 +85,7 @@ class Kernel(Spec, abc.ABC):
     kind: str
     repeat: Integer = Field(1, ge=1, le=2**40, description="Applications in each pass.")
     unit: ClassVar[str]  # what one application is
+    bytes_per_site: ClassVar[int] = 0  # working memory for each chain
 
     @abc.abstractmethod
     def contract(self, model: Target) -> Contract: ...
@@ -92,9 +94,18 @@ class Kernel(Spec, abc.ABC):
     def builder(self, model: Target) -> Builder:
         """Do the work that chains can share, and return what binds one application to a chain."""
 
+    def borrow(self, stored_surrogate: Callable[[Path], Mapping[str, float]]) -> Self:
+        """The kernel with whatever it takes from an earlier ensemble filled in."""
+        return self
+
     def resolve(self, model: Target) -> Self:
         """Refuse a model that lacks what this kernel needs, and settle what needs no samples."""
         return self
+
+    @property
+    def frozen(self) -> bool:
+        """Whether nothing is left to learn or to tune."""
+        return True
 
     def learn(self, pilot: Pilot) -> tuple[Self, dict[str, Any]]:
         """The kernel with all its open parameters frozen, and findings for the record."""

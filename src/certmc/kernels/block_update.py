@@ -19,6 +19,7 @@ from certmc.compute.routine import Pointer, portable, routine
 from certmc.kernels import counts
 from certmc.kernels.acceptance import Rule, acceptance_chances
 from certmc.models.blocks import (
+    CASE_LIMIT,
     ENVIRONMENT,
     FIRST_MASK,
     GROUP_LIMIT,
@@ -33,6 +34,7 @@ from certmc.rng.draws import Source, bernoulli_at
 from certmc.rng.stream import PAIRS, leading_planes
 
 GRAIN = 48  # tasks
+_CASE_WORDS = CASE_LIMIT * WIDTH
 
 
 class Cases(NamedTuple):
@@ -71,8 +73,8 @@ class BlockUpdate(NamedTuple):
 @routine
 def update_blocks(data: BlockUpdate, first: int, end: int, base: int) -> float:
     blocks, words = data.blocks, data.words
-    members = scratch(4096, np.uint64)  # for each case, the spins that are in it
-    differences, wanted = scratch(96, np.uint64), scratch(96, np.uint64)
+    members = scratch(_CASE_WORDS, np.uint64)  # for each case, the spins that are in it
+    drawn, wanted = scratch(96, np.uint64), scratch(96, np.uint64)
     accepted = lanes.splat(0)
     for task in range(first, end):
         word, pattern = blocks.tasks[2 * task], blocks.tasks[2 * task + 1]
@@ -86,14 +88,16 @@ def update_blocks(data: BlockUpdate, first: int, end: int, base: int) -> float:
             odd_wanted |= spins & lanes.spread(data.cases.digits, digits + PAIRS, even)
         lanes.store(wanted, 0, even_wanted)
         lanes.store(wanted, PAIRS * WIDTH, odd_wanted)
-        lanes.store(differences, 0, even ^ even_wanted)
-        lanes.store(differences, PAIRS * WIDTH, odd ^ odd_wanted)
-        tied, flips = lanes.load(blocks.masks, blocks.program[pattern + FIRST_MASK]), lanes.splat(0)
-        for digit in range(LEADING):
+        lanes.store(drawn, 0, even)
+        lanes.store(drawn, PAIRS * WIDTH, odd)
+        tied = active = lanes.load(blocks.masks, blocks.program[pattern + FIRST_MASK])
+        flips = lanes.splat(0)
+        for digit in range(LEADING - 1, -1, -1):  # the borrow of uniform - threshold
             row = (digit // 2 + digit % 2 * PAIRS) * WIDTH
-            decided = tied & lanes.load(differences, row)
-            flips |= decided & lanes.load(wanted, row)
-            tied ^= decided
+            uniform, threshold = lanes.load(drawn, row), lanes.load(wanted, row)
+            flips = flips ^ ((flips ^ threshold) & (uniform ^ threshold))
+            tied &= ~(uniform ^ threshold)
+        flips &= active
         if rarely(lanes.occupied(tied) != 0):
             flips |= _settle_ties(data, tied, members, first_case, base + 64 * word)
         lanes.store(words, word, lanes.load(words, word) ^ flips)

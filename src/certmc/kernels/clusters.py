@@ -17,6 +17,8 @@ COVERAGE = "any site can be a cluster of its own"
 
 
 class ClusterKernel(Kernel):
+    bytes_per_site = 18
+
     def resolve(self, model: Target) -> Self:
         spins = spin_model(model, self.kind)
         larger = [each.family.name for each in spins.interactions if each.family.arity > 2]

@@ -61,7 +61,7 @@ class Corrector:
     """Wraps proposals in the correction for one cheap model."""
 
     residual: Table | None
-    observer: Callable[[Workspace], Routine] | None = None
+    observer: Callable[[Workspace], Routine] | None = None  # shown every proposal that is weighed
 
     def around(self, propose: Routine, at: Workspace, rule: Rule) -> Routine:
         weigh = self.residual and weigher(at, self.residual)

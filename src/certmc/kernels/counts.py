@@ -28,7 +28,7 @@ LENGTH = SIZES + 32
 SITE_WORK = 16
 CLUSTER_WORK = 40
 CALL_WORK = 400  # setting up any move
-OPAQUE_WORK = 200_000  # a user's function is taken to be the dearest part by far
+OPAQUE_WORK = 2_000_000  # a user's function is taken to be the dearest part by far
 
 
 def new() -> np.ndarray:

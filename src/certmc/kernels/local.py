@@ -19,6 +19,7 @@ from certmc.kernels.random_sites import random_sites
 from certmc.kernels.sweep import Sweep, staged, sweep
 from certmc.models.base import Target
 from certmc.models.couplings import Table, build_table
+from certmc.models.local_sums import Slices, slice_table, summer
 from certmc.models.spins import SpinModel
 from certmc.spec import AnyCase, Real
 
@@ -101,6 +102,11 @@ class HeatBath(LocalKernel):
         return super().resolve(two_valued(model, self.kind, "metropolis"))
 
 
+def companion_sweeps(model: SpinModel) -> Metropolis:
+    """Local sweeps to go with a cluster move, at a fraction of its cost."""
+    return Metropolis(repeat=16 if model.block_plan else 1)
+
+
 def _weights(model: SpinModel) -> list[float]:
     return [model.inverse_temperature * each.coupling for each in model.interactions]
 
@@ -113,8 +119,8 @@ class _Sweeps:
         self._plan = model.block_plan
 
     @functools.cached_property
-    def _order(self) -> tuple[site_update.Order, list[tuple[int, int]]]:
-        return site_update.site_order(self._model.stencil, self._plan and self._plan.layout)
+    def _slices(self) -> Slices | None:
+        return slice_table(self._table, self._model.order)
 
     @functools.cached_property
     def _cases(self) -> block_update.Cases:
@@ -131,9 +137,15 @@ class _Sweeps:
                 block_update.BlockUpdate(spins.words, source, tally, state.plan.blocks, self._cases)
             )
         else:
-            (order, ranges), grain = self._order, site_update.GRAIN
+            order, grain = self._model.order, site_update.GRAIN
+            ranges = order.colours
+            sums = summer(
+                spins.values, order, self._table, None if state.reference else self._slices
+            )
             update = site_update.update_sites.bind(
-                site_update.SiteUpdate(spins.values, source, tally, self._table, self._rule, order)
+                site_update.SiteUpdate(
+                    spins.values, source, tally, sums, self._table.unit, self._rule, order
+                )
             )
         span, work = (self._plan.layout.span, 1) if self._plan else (spins.count, counts.SITE_WORK)
         sweeps = []

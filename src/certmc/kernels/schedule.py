@@ -4,11 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
-import numpy as np
-
 from certmc.errors import InputError
 from certmc.kernels.base import KERNELS, Builder, Chain, Kernel, Move
-from certmc.kernels.compose import counters, in_order, one_of, repeated
+from certmc.kernels.compose import in_order, one_of, repeated
 from certmc.models.base import Target
 
 Order = Literal["ordered", "random"]
@@ -19,10 +17,6 @@ class Pass(NamedTuple):
 
     move: Move
     components: list[Move]
-
-    def totals(self) -> np.ndarray:
-        """Counts so far, one row for each kernel."""
-        return np.array([np.sum(counters(each), axis=0) for each in self.components])
 
 
 @dataclass(frozen=True)
@@ -51,6 +45,10 @@ class Schedule:
 
     def record(self) -> dict[str, Any]:
         return {"kernels": [each.record() for each in self.kernels], "order": self.order}
+
+    @property
+    def frozen(self) -> bool:
+        return all(each.frozen for each in self.kernels)
 
     def label(self) -> str:
         joint = ", then " if self.order == "ordered" else ", or at random "

@@ -11,57 +11,89 @@ from typing import NamedTuple
 
 import numpy as np
 
-from certmc.compute.intrinsics import offset, rarely
+from certmc.compute import lanes
+from certmc.compute.intrinsics import bit_count, offset, opaque, rarely, scratch
+from certmc.compute.lanes import WIDTH
 from certmc.compute.memory import aligned_zeros
 from certmc.compute.routine import Pointer, Routine, call, portable, routine
 from certmc.kernels import counts
 from certmc.kernels.acceptance import METROPOLIS
 from certmc.kernels.base import Builder, Chain, Move
-from certmc.kernels.bonds import Bonds, bond_change, build_bonds
+from certmc.kernels.bonds import (
+    Bonds,
+    bond_change,
+    draw_bonds,
+    draw_singly,
+    ends,
+    other_end,
+    site_bonds,
+)
 from certmc.kernels.correction import Corrector, Workspace
 from certmc.lattices.stencil import kind_of
 from certmc.models.couplings import Interaction
 from certmc.models.spin_state import values_to_change
 from certmc.models.spins import SpinModel
-from certmc.rng.draws import POSITION, bernoulli_at, buffer_ahead, buffered, integer
+from certmc.rng.draws import POSITION, buffer_ahead, integer
 
-GROUP = 4  # bonds examined together
+_BATCH = 64  # sites whose bonds are drawn together
+_ROOM = (_BATCH + 2) * WIDTH
 
 
 class _Growth(NamedTuple):
     at: Workspace
     bonds: Bonds
-    free: Pointer  # the spins that may join, and zero elsewhere; those that join become zero
+    free: Pointer  # the spins that may join, and zero elsewhere; those that join are doubled
 
 
 @routine
 def _grow(data: _Growth, seed: int) -> float:
-    """List the seed's cluster. Nothing branches on a spin or on a draw."""
-    bonds, source, free = data.bonds, data.at.source, data.free
-    sites, signs = data.at.changes.sites, data.at.changes.others
-    sites[0], signs[0], free[seed] = seed, free[seed], 0
-    head, tail = 0, 1
-    position, ready = source.cursor[POSITION], 0
+    """List the seed's cluster. Nothing branches on a spin or on a draw.
+
+    The frontier's bonds are drawn in one loop and followed in another, so that in neither does a
+    load wait to learn where an earlier store goes.
+    """
+    bonds, source, free, sites = data.bonds, data.at.source, data.free, data.at.changes.sites
+    opened = scratch(_ROOM, np.int32)  # twice the site reached, plus 1 if it must be negative
+    sites[0] = seed
+    free[seed] *= 2
+    head, tail, skipped, position = 0, 1, 0, source.cursor[POSITION]
     while head < tail:
-        site, own = sites[head], signs[head]
-        head += 1
-        kind = kind_of(bonds.kinds, site)
-        bond, end = bonds.bounds[kind], bonds.bounds[kind + 1]
-        while bond < end:
-            if rarely(position + GROUP > ready):
-                ready = buffer_ahead(source, position, GROUP)
-            # All four are read before any is written, so that no load waits on a store.
-            reached = (
-                _reach(data, site, own, bond, position),
-                _reach(data, site, own, bond + 1, position + 1),
-                _reach(data, site, own, bond + 2, position + 2),
-                _reach(data, site, own, bond + 3, position + 3),
-            )
-            for other, value, joins in reached:
-                sites[tail], signs[tail], free[other] = other, value, value & (joins - 1)
-                tail += joins
-            bond += GROUP
-            position += GROUP
+        buffer_ahead(source, position, _ROOM)
+        found, stop = 0, head if skipped else min(tail, head + _BATCH)
+        while head < stop:  # the usual case, free of calls so that it stays in registers
+            site = sites[head]
+            kind = kind_of(bonds.kinds, site)
+            first, size = bonds.bounds[kind], bonds.bounds[kind + 1] - bonds.bounds[kind]
+            drawn, singly = draw_bonds(bonds, source, position, first, size & 15)
+            if rarely(singly | (size > WIDTH)):
+                break
+            found = _append(opened, found, offset(bonds.words, first), site, free[site], drawn)
+            head, position = head + 1, position + size
+        if head < stop or skipped:  # a tie, or some of the bonds of a site that has many
+            site = sites[head]
+            kind = kind_of(bonds.kinds, site)
+            first = bonds.bounds[kind] + skipped
+            left = min(bonds.bounds[kind + 1] - first, _BATCH * WIDTH - found)
+            for group in range((left + WIDTH - 1) // WIDTH):
+                bond, size = first + group * WIDTH, min(WIDTH, left - group * WIDTH)
+                buffer_ahead(source, position, WIDTH)
+                drawn, singly = draw_bonds(bonds, source, position, bond, size)
+                if singly:
+                    drawn = draw_singly(bonds, source, position, (bond, size, site), free, 2)
+                found = _append(opened, found, offset(bonds.words, bond), site, free[site], drawn)
+                position += size
+            skipped = skipped + left if first + left < bonds.bounds[kind + 1] else 0
+            head += skipped == 0
+        lanes.store(opened, found, lanes.splat(2 * seed))  # fills the last group, and never joins
+        for group in range((found + WIDTH - 1) // WIDTH):
+            words, joined = offset(opened, opaque(group * WIDTH)), 0
+            for each in range(WIDTH):
+                other = ends(words[each])[1]
+                joins = free[other] == -(words[each] & 1) | 1
+                free[other] <<= joins
+                joined += joins << each
+            lanes.store(sites, tail, lanes.compress(ends(lanes.load(words, 0))[1], joined))
+            tail += bit_count(joined)
     source.cursor[POSITION] = position
     data.at.changes.length[0] = tail
     data.at.counts[counts.ACTIVATED_BONDS] += tail - 1
@@ -70,19 +102,18 @@ def _grow(data: _Growth, seed: int) -> float:
 
 
 @portable
-def _reach(data: _Growth, site: int, own: int, bond: int, address: int) -> tuple[int, int, bool]:
-    bonds, source = data.bonds, data.at.source
-    other = site + bonds.steps[bond]
-    value = data.free[other]
-    satisfied = value * own * bonds.signs[bond] > 0
-    leading, chance = buffered(source, address), offset(bonds.chances, bond)
-    return other, value, bernoulli_at(source, address, leading, bonds.thresholds[bond], chance, satisfied)
+def _append(opened: Pointer, found: int, words: Pointer, site: int, own: int, drawn: int) -> int:
+    reached = (lanes.load(words, 0) + 2 * site) ^ np.int64(own < 0)
+    lanes.store(opened, found, lanes.compress(reached, drawn))
+    return found + int(bit_count(drawn))
 
 
 @portable
 def _flip_listed(at: Workspace) -> None:
     for index in range(at.changes.length[0]):
-        at.spins.values[at.changes.sites[index]] = -at.changes.others[index]
+        site = at.changes.sites[index]
+        old = at.spins.values[site] >> 7 | 1  # doubled or not
+        at.changes.others[index], at.spins.values[site] = old, -old
 
 
 class _Whole(NamedTuple):
@@ -126,20 +157,18 @@ def _propose_within(data: _Restricted) -> float:
         for index in range(inner, rim):
             kind = kind_of(bonds.kinds, ball[index])
             for bond in range(bonds.bounds[kind], bonds.bounds[kind + 1]):
-                other = ball[index] + bonds.steps[bond]
+                other = other_end(bonds, bond, ball[index])
                 ball[size] = other
                 size += free[other] == 0
                 free[other] = values[other]
     call(data.grow, seed)
-    for index in range(size):  # now mark the ball: 1 for the cluster, and 2 for the rest
-        free[ball[index]] = 1 + (free[ball[index]] != 0)
     blocked = 0.0
     for index in range(rim, size):
         site = ball[index]
         kind = kind_of(bonds.kinds, site)
         for bond in range(bonds.bounds[kind], bonds.bounds[kind + 1]):
-            other = site + bonds.steps[bond]
-            leaves = (free[site] == 1) & (free[other] == 0)
+            other = other_end(bonds, bond, site)
+            leaves = (abs(free[site]) == 2) & (free[other] == 0)
             blocked -= 2.0 * bonds.strengths[bond] * (values[site] * values[other] * leaves)
     for index in range(size):
         free[ball[index]] = 0
@@ -151,8 +180,8 @@ def _propose_within(data: _Restricted) -> float:
 def single_cluster(
     model: SpinModel, pairs: Sequence[Interaction], corrector: Corrector, radius: int | None = None
 ) -> Builder:
-    bonds = build_bonds(model, pairs, GROUP)
-    perceive = corrector.perceiving(functools.partial(bond_change, bonds, 2))
+    bonds = site_bonds(model, pairs)
+    perceive = corrector.perceiving(functools.partial(bond_change, bonds, False))
 
     def build(chain: Chain) -> Move:
         at = Workspace.on(chain, model.site_count)

@@ -1,68 +1,28 @@
 """The local update, one spin at a time. This is the form that the certificate enumerates."""
 
-import itertools
 from typing import NamedTuple
 
 import numpy as np
 
-from certmc.compute.intrinsics import atomic_add, offset, scratch
-from certmc.compute.lanes import BLOCK
-from certmc.compute.routine import Pointer, routine
+from certmc.compute import lanes
+from certmc.compute.intrinsics import address_of, atomic_add, bit_count, offset, scratch
+from certmc.compute.lanes import BLOCK, WIDTH
+from certmc.compute.routine import Pointer, Routine, call, routine
 from certmc.kernels import counts
 from certmc.kernels.acceptance import Rule, acceptance_chance
-from certmc.lattices.stencil import Stencil
-from certmc.models.couplings import Table, local_field
-from certmc.models.packing import Layout
+from certmc.models.local_sums import RUN_ROOM, Order
 from certmc.rng.chance import threshold_of
-from certmc.rng.draws import Source, bernoulli_at, fetch
+from certmc.rng.draws import Source, bernoulli_at, bernoulli_group, fetch
 
 GRAIN = 8  # runs
-
-
-class Order(NamedTuple):
-    """The sites in the order of their colours, cut into runs within one block of addresses."""
-
-    sites: Pointer
-    kinds: Pointer
-    places: Pointer  # of each site's address within its block
-    bounds: Pointer
-    blocks: Pointer  # by run
-
-
-def site_order(stencil: Stencil, layout: Layout | None) -> tuple[Order, list[tuple[int, int]]]:
-    """The order, and each colour's range of runs.
-
-    Where the lattice can be packed, a site's address is its bit's. Otherwise it is its turn.
-    """
-    kinds = stencil.site_kinds()
-    colours = stencil.colours[kinds]
-    if layout:
-        addresses = layout.addresses(np.arange(len(kinds)))
-        sites = np.lexsort((addresses, colours))
-        addresses = addresses[sites]
-    else:
-        # With equal degrees together, the loops over neighbours are predictable.
-        degrees = sum((np.diff(stencil.bounds(each.owners))[kinds] for each in stencil.terms), 0 * kinds)
-        sites, addresses = np.lexsort((degrees, colours)), np.arange(len(kinds))
-    colours = colours[sites]
-    blocks, places = np.divmod(addresses, BLOCK)
-    starts = np.flatnonzero(np.diff(blocks, prepend=-1) | np.diff(colours, prepend=-1))
-    order = Order(
-        sites.astype(np.int32),
-        kinds[sites].astype(np.int32),
-        places.astype(np.int16),
-        np.append(starts, len(sites)),
-        blocks[starts] * BLOCK,
-    )
-    firsts = np.searchsorted(colours[starts], np.arange(colours[-1] + 2)).tolist()
-    return order, list(itertools.pairwise(firsts))
 
 
 class SiteUpdate(NamedTuple):
     values: Pointer
     source: Source
     counts: Pointer
-    table: Table
+    summer: Routine
+    unit: float
     rule: Rule
     order: Order
 
@@ -70,29 +30,39 @@ class SiteUpdate(NamedTuple):
 @routine
 def update_sites(data: SiteUpdate, first: int, end: int, base: int) -> float:
     """Offer a flip to every site of some runs. The steps are separate loops, so that one is SIMD."""
-    values, table, order = data.values, data.table, data.order
-    digits, thresholds = scratch(512, np.int16), scratch(512, np.int32)
-    chances = scratch(512, np.float64)
+    values, order = data.values, data.order
+    digits, thresholds = scratch(RUN_ROOM, np.int16), scratch(RUN_ROOM, np.int16)
+    sums, chances = scratch(RUN_ROOM, np.int64), scratch(RUN_ROOM, np.float64)
+    flipped = scratch(RUN_ROOM, np.int32)
     fetched, accepted = -1, 0
     for run in range(first, end):
-        start, block = order.bounds[run], base + order.blocks[run]
+        start, address = order.bounds[run], base + order.addresses[run]
         length = order.bounds[run + 1] - start
-        sites, kinds = offset(order.sites, start), offset(order.kinds, start)
-        if block != fetched:
-            fetch(data.source, block, digits)
-            fetched = block
+        sites = offset(order.sites, start)
+        if address & -BLOCK != fetched:
+            fetched = address & -BLOCK
+            fetch(data.source, fetched, digits)
+        call(data.summer, run, address_of(sums))
         for index in range(length):
-            site = sites[index]
-            chances[index] = values[site] * local_field(table, values, site, kinds[index])
-        for index in range(length):
-            chances[index] = acceptance_chance(-2.0 * table.unit * chances[index], data.rule)
+            chances[index] = acceptance_chance(-2.0 * data.unit * sums[index], data.rule)
             thresholds[index] = threshold_of(chances[index])
-        for index in range(length):
-            place, chance = order.places[start + index], offset(chances, index)
-            flip = bernoulli_at(
-                data.source, block + place, digits[place], thresholds[index], chance, True
+        leading, count = offset(digits, address - fetched), 0
+        for group in range((length + WIDTH - 1) // WIDTH):
+            index, size = group * WIDTH, min(WIDTH, length - group * WIDTH)
+            flips, singly = bernoulli_group(
+                data.source, offset(leading, index), offset(thresholds, index), size
             )
-            values[sites[index]] ^= -2 * flip  # +1 and -1 differ in every bit but the last
-            accepted += flip
+            if singly:
+                flips = 0
+                for each in range(index, index + size):
+                    chance = offset(chances, each)
+                    flips |= bernoulli_at(
+                        data.source, address + each, leading[each], thresholds[each], chance, True
+                    ) << (each - index)
+            lanes.store(flipped, count, lanes.compress(lanes.load(sites, index), flips))
+            count += bit_count(flips)
+        for index in range(count):
+            values[flipped[index]] = -values[flipped[index]]
+        accepted += count
     atomic_add(offset(data.counts, counts.ACCEPTED), accepted)
     return 0.0

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from certmc.compute.routine import Pointer, Routine, call, routine
+from certmc.compute.routine import Pointer, Routine, routine
 from certmc.compute.team import Team, launch
 from certmc.kernels import counts
 from certmc.models.spin_state import Spins, values_to_change, words_to_change

@@ -28,6 +28,10 @@ class Family:
     def arity(self) -> int:
         return len(self.motifs[0]) if self.motifs else int(self.listed.shape[1])
 
+    def bulk(self, lattice: Lattice) -> float:
+        """The sum of |scale| over all terms, as if no boundary were open."""
+        return float(np.abs(self.scales).sum() + len(self.motifs) * np.prod(lattice.extent))
+
     def reach(self, axes: int) -> np.ndarray:
         """How many cells apart two sites of a term can be, on each axis."""
         spans = [np.ptp(np.array(motif)[:, :-1], axis=0) for motif in self.motifs + self.nearer]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from certmc.lattices.families import Family, incident
+from certmc.lattices.families import Family, incident, named_family
 from certmc.lattices.lattice import Lattice
 
 _CANDIDATE_TERMS = 64  # of one family at one site; a hub has many more
@@ -40,6 +40,16 @@ def grow(
             break
         sites.append(votes.most_common(1)[0][0])
     return tuple(sorted(sites))
+
+
+def corner(lattice: Lattice, size: int) -> tuple[int, ...]:
+    """A few sites that are close together."""
+    if lattice.edges:
+        first = tuple(lattice.edges.pairs[0].tolist())
+        return grow(lattice, [named_family(lattice, "j1")], first, size)
+    near = np.argwhere(np.ones(np.minimum(lattice.grid, size), bool))
+    nearest = near[np.argsort(near[:, :-1].max(axis=1), kind="stable")[:size]]
+    return tuple(sorted(np.ravel_multi_index(tuple(nearest.T), lattice.grid).tolist()))
 
 
 def slab(lattice: Lattice, families: Sequence[Family], size: int) -> Lattice:

@@ -63,6 +63,13 @@ def outer_sum(parts: Sequence[np.ndarray]) -> np.ndarray:
     return functools.reduce(lambda total, part: np.add.outer(total, part).ravel(), parts, start)
 
 
+def expand(bounds: np.ndarray, lists: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """All entries of the chosen lists, each with its list's position among them."""
+    lengths = np.diff(bounds)[lists]
+    places = np.arange(len(lists)).repeat(lengths)
+    return places, np.arange(len(places)) + (bounds[lists] + lengths - lengths.cumsum())[places]
+
+
 def strides_of(shape: Sequence[int]) -> list[int]:
     return [int(np.prod(shape[axis + 1 :])) for axis in range(len(shape))]
 
@@ -88,7 +95,9 @@ class Stencil:
         columns = outer_sum(self.kind_parts[-2:])
         shift = 31 + (len(columns) - 1).bit_length()
         reciprocal = -(-(1 << shift) // len(columns))
-        self.kinds = Kinds(outer_sum(self.kind_parts[:-2]), columns, len(columns), reciprocal, shift)
+        self.kinds = Kinds(
+            outer_sum(self.kind_parts[:-2]), columns, len(columns), reciprocal, shift
+        )
 
     @staticmethod
     def _combined(parts: list[np.ndarray], shape: list[int]) -> np.ndarray:

@@ -4,7 +4,7 @@ import abc
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from certmc.errors import InputError
 from certmc.spec import Registry, Spec, unknown
 
 Start = Literal["separated", "hot", "cold"]
+_MOST_MEASURED = 4096
 
 
 def arguments(function: Callable[..., Any]) -> list[str]:
@@ -40,6 +41,10 @@ class Observables:
         """Everything that a summary reports."""
         every = [*self.measured, *self.per_draw, *self.of_means]
         return [name for name in every if name not in self.auxiliary]
+
+    def split(self, table: np.ndarray) -> dict[str, np.ndarray]:
+        """The measured series, from an array with one in each column of its last axis."""
+        return {name: table[..., column] for column, name in enumerate(self.measured)}
 
     def series(self, name: str, measured: Mapping[str, np.ndarray]) -> np.ndarray:
         """An observable's value at each draw."""
@@ -74,6 +79,10 @@ class State(abc.ABC):
         self.expose()
         return self.values
 
+    def measure(self) -> np.ndarray:
+        out = np.empty(_MOST_MEASURED)
+        return out[: int(self.probe(out.ctypes.data))]
+
     def raise_faults(self) -> None:
         if self.faults:
             raise self.faults.pop()
@@ -90,6 +99,7 @@ class Target(Spec, abc.ABC):
     """A distribution to sample. Register a subclass in `MODELS` to name it in run files."""
 
     kind: str
+    in_run_files: ClassVar[bool] = True
 
     @property
     @abc.abstractmethod
@@ -103,6 +113,10 @@ class Target(Spec, abc.ABC):
     def opaque(self) -> bool:
         """Whether the weight comes from a user's function, which may be slow and may raise."""
         return False
+
+    def witnesses(self, seed: int) -> list[str]:
+        """A user's function at a few fixed states. If these change, so has the target."""
+        return []
 
     @abc.abstractmethod
     def describe(self) -> str: ...
@@ -126,6 +140,10 @@ class Target(Spec, abc.ABC):
     @abc.abstractmethod
     def configuration(self, values: np.ndarray) -> np.ndarray:
         """States' values, along the last axis, as users see them."""
+
+    @abc.abstractmethod
+    def values_of(self, configuration: Any) -> np.ndarray:
+        """The inverse of `configuration`, for one that a user supplies."""
 
     @classmethod
     def from_record(cls, record: Mapping[str, Any]) -> Self:

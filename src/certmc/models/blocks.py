@@ -21,7 +21,8 @@ from certmc.lattices.stencil import Stencil, outer_sum
 from certmc.models.packing import Layout
 
 GROUP_LIMIT = 15  # terms that four bit planes can count
-CASE_LIMIT = 512  # combinations of counts; past this, going site by site is faster
+CASE_LIMIT = 2048  # combinations of counts; past this, going site by site is faster
+FAMILY_LIMIT = 16
 _KIND_LIMIT = 8192
 _SITES_PER_PASS = 32  # below this, too
 _NO_SITE = _KIND_LIMIT
@@ -49,7 +50,11 @@ class BlockPlan(NamedTuple):
 
 def plan_blocks(stencil: Stencil) -> BlockPlan | None:
     """The plan for a stencil, or None where packing does not pay."""
-    if not stencil.regular or len(stencil.examples) > _KIND_LIMIT:
+    if (
+        not stencil.regular
+        or len(stencil.examples) > _KIND_LIMIT
+        or len(stencil.terms) > FAMILY_LIMIT
+    ):
         return None
     layout = Layout(stencil)
     homes = layout.addresses(stencil.examples)
@@ -69,7 +74,11 @@ def plan_blocks(stencil: Stencil) -> BlockPlan | None:
         passes[int(stencil.colours[kind]), home // layout.pitch, environment].append(kind)
     environments = sorted({environment for _, _, environment in passes})
     cases = max(math.prod(size + 1 for _, size in each) for each in environments)
-    if layout.stride > 64 or cases > CASE_LIMIT or stencil.site_count < _SITES_PER_PASS * len(passes):
+    if (
+        layout.stride > 64
+        or cases > CASE_LIMIT
+        or stencil.site_count < _SITES_PER_PASS * len(passes)
+    ):
         return None
 
     sublattices = {each: _distinct_blocks(stencil, layout, each) for _, each, _ in passes}

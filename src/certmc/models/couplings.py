@@ -10,10 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from certmc.compute.intrinsics import offset
+from certmc.compute.intrinsics import offset, opaque
 from certmc.compute.routine import Pointer, portable, routine
 from certmc.lattices.families import Family
 from certmc.lattices.stencil import Kinds, Stencil, kind_of
+
+_GROUP = 4  # bonds and plaquettes are summed this many at a time
 
 
 class Interaction(NamedTuple):
@@ -67,8 +69,12 @@ def build_table(
         elif weight:
             steps = others - stencil.examples[owners, None]
             groups[arity if arity in groups else 0].append((owners, fixed, steps))
-    pairs, quartets, rest = (_listed(stencil, group) for group in groups.values())
     beyond_pairs = bool(groups[4] or groups[0])
+    for arity in (2, 4):
+        present = sum(np.bincount(each[0], minlength=len(fields)) for each in groups[arity])
+        owners = np.arange(len(fields)).repeat(-present % _GROUP)
+        groups[arity].append((owners, 0 * owners, np.zeros((len(owners), arity - 1), np.int64)))
+    pairs, quartets, rest = (_listed(stencil, group) for group in groups.values())
     return Table(stencil.kinds, unit, quadratic, beyond_pairs, fields, pairs, quartets, rest)
 
 
@@ -94,16 +100,23 @@ def local_field(table: Table, values: Pointer, site: int, kind: int) -> int:
     around = offset(values, site)
     total: int = table.fields[kind]
     pairs, quartets, rest = table.pairs, table.quartets, table.rest
-    for term in range(pairs.bounds[kind], pairs.bounds[kind + 1]):
-        total += pairs.weights[term] * around[pairs.steps[term]]
+    term, end = pairs.bounds[kind], pairs.bounds[kind + 1]
+    while term < end:
+        for each in range(_GROUP):
+            total += pairs.weights[term + each] * around[pairs.steps[term + each]]
+        term = opaque(term + _GROUP)
     if table.beyond_pairs:
-        for term in range(quartets.bounds[kind], quartets.bounds[kind + 1]):
-            steps = offset(quartets.steps, 3 * term)
-            total += quartets.weights[term] * around[steps[0]] * around[steps[1]] * around[steps[2]]
+        term, end = quartets.bounds[kind], quartets.bounds[kind + 1]
+        while term < end:
+            for each in range(_GROUP):
+                steps = offset(quartets.steps, 3 * (term + each))
+                product = around[steps[0]] * around[steps[1]] * around[steps[2]]
+                total += quartets.weights[term + each] * product
+            term = opaque(term + _GROUP)
         for term in range(rest.bounds[kind], rest.bounds[kind + 1]):
             product = rest.weights[term]
             for member in range(rest.step_bounds[term], rest.step_bounds[term + 1]):
-                product *= around[rest.steps[member]]
+                product *= around[rest.steps[opaque(member)]]
             total += product
     return total
 

@@ -12,10 +12,11 @@ from pydantic import Field, FilePath, field_validator
 from certmc.compute.team import Team
 from certmc.digests import file_digest
 from certmc.errors import InputError
-from certmc.lattices.named import chain
+from certmc.lattices import fragments
 from certmc.models.base import MODELS
 from certmc.models.spin_state import SpinState
 from certmc.models.spins import SmallSystems, SpinModel
+from certmc.rng.keys import Purpose, derive_key
 from certmc.spec import Real
 
 _VALUE_LIMIT = 16
@@ -29,6 +30,7 @@ class Model(SpinModel):
     rejects the configuration.
     """
 
+    in_run_files = False
     kind: Literal["custom"] = "custom"
     values: tuple[Real, ...] = Field((1.0, -1.0), min_length=2, max_length=_VALUE_LIMIT)
     energy: Callable[[np.ndarray], float] = Field(exclude=True)
@@ -62,7 +64,9 @@ class Model(SpinModel):
     def levels(self) -> tuple[int, ...]:  # type: ignore[override]
         """Two values are +1 and -1, small whole numbers are themselves, and others are ranked."""
         count = len(self.values)
-        if count > 2 and all(value % 1 == 0 and abs(value) <= _VALUE_LIMIT for value in self.values):
+        if count > 2 and all(
+            value % 1 == 0 and abs(value) <= _VALUE_LIMIT for value in self.values
+        ):
             return tuple(map(int, self.values))
         return tuple(range(count - 1, -count, -2))
 
@@ -99,7 +103,7 @@ class Model(SpinModel):
         return energy
 
     def new_state(self, team: Team, reference: bool = False) -> SpinState:
-        return SpinState(self, team, None, self.opaque_energy)
+        return SpinState(self, team, reference, self.opaque_energy)
 
     def describe(self) -> str:
         name = getattr(self.energy, "__name__", type(self.energy).__name__)
@@ -107,10 +111,18 @@ class Model(SpinModel):
 
     def small_systems(self, size: int) -> SmallSystems:
         """A user's function cannot shrink, so a stand-in takes its place."""
-        sites = max(2, min(size, int(6.4 / math.log2(len(self.values)))))
-        # Open, and long enough to have a fragment of any shell that a surrogate may use.
-        lattice = chain(8, periodic=False).fragment(tuple(range(sites)))
+        sites = {2: 4, 3: 3, 4: 3}.get(len(self.values), 2)
+        lattice = self.lattice.fragment(fragments.corner(self.lattice, min(size, sites)))
         return SmallSystems([self._stand_in(lattice)], [])
+
+    @property
+    def system_name(self) -> str:
+        return f"a built-in stand-in energy on {super().system_name}"
+
+    def witnesses(self, seed: int) -> list[str]:
+        keys = [derive_key(seed, Purpose.CERTIFICATE, chain) for chain in range(4)]
+        states = [self.start("separated", chain, key) for chain, key in enumerate(keys)]
+        return [f"{self.opaque_energy(state):.12g}" for state in states]
 
     def full_size_system(self, size: int) -> "Model":
         return self._stand_in(self.lattice)
@@ -123,7 +135,9 @@ class Model(SpinModel):
             spins = configuration.ravel() / largest
             pairs = spins[1:] * spins[:-1]
             scale = 1 / (self.inverse_temperature or 1)
-            return float(scale * (0.3 * spins[0] - 0.4 * pairs.sum() - 0.2 * pairs[1:] @ spins[:-2]))
+            return float(
+                scale * (0.3 * spins[0] - 0.4 * pairs.sum() - 0.2 * pairs[1:] @ spins[:-2])
+            )
 
         return self.variant(lattice=lattice, energy=stand_in, depends_on=())
 

@@ -26,9 +26,9 @@ _LARGEST_ENUMERATED_TERM = 9
 class Term(Spec):
     """Adds `-coupling` times a product of spins to H."""
 
-    offsets: tuple[tuple[Annotated[Integer, Field(ge=-_REACH_LIMIT, le=_REACH_LIMIT)], ...], ...] = (
-        Field((), description="The spins' offsets from a cell. The term is placed at every cell.")
-    )
+    offsets: tuple[
+        tuple[Annotated[Integer, Field(ge=-_REACH_LIMIT, le=_REACH_LIMIT)], ...], ...
+    ] = Field((), description="The spins' offsets from a cell. The term is placed at every cell.")
     sites: tuple[Annotated[Integer, Field(ge=0, lt=2**31)], ...] = Field(
         (), description="Or the numbers of the sites of a single term."
     )
@@ -70,7 +70,9 @@ class Ising(SpinModel):
         for index, term in enumerate(self.terms):
             name = f"terms.{index}"
             if term.offsets:
-                found.append(Interaction(pattern_family(lattice, name, term.offsets), term.coupling))
+                found.append(
+                    Interaction(pattern_family(lattice, name, term.offsets), term.coupling)
+                )
             else:
                 sites = single_term(lattice, name, term.sites)
                 listed.setdefault(len(sites), []).append((sites, term.coupling))
@@ -84,7 +86,7 @@ class Ising(SpinModel):
         return plan_blocks(self.stencil)
 
     def new_state(self, team: Team, reference: bool = False) -> SpinState:
-        return SpinState(self, team, None if reference else self.block_plan)
+        return SpinState(self, team, reference)
 
     def describe(self) -> str:
         couplings = [f"{name}={getattr(self, name):g}" for name in _NAMED if getattr(self, name)]
@@ -106,7 +108,9 @@ class Ising(SpinModel):
         for term in terms or [(0,)]:
             if not any(set(term) <= set(piece) for piece in pieces):
                 pieces.append(fragments.grow(self.lattice, families, term, size))
-        models: list[SpinModel] = [self.variant(lattice=self.lattice.fragment(each)) for each in pieces]
+        models: list[SpinModel] = [
+            self.variant(lattice=self.lattice.fragment(each)) for each in pieces
+        ]
         return SmallSystems(models, omitted)
 
     def full_size_system(self, size: int) -> "Ising":

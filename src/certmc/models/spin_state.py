@@ -14,8 +14,16 @@ from certmc.compute.routine import Pointer, Routine, call, from_python, portable
 from certmc.compute.team import Team, launch
 from certmc.errors import InputError
 from certmc.models.base import State
-from certmc.models.blocks import FIRST_MASK, GROUPS, HEADER, BlockPlan, Blocks, count_broken
-from certmc.models.couplings import Total, total
+from certmc.models.blocks import (
+    FAMILY_LIMIT,
+    FIRST_MASK,
+    GROUPS,
+    HEADER,
+    BlockPlan,
+    Blocks,
+    count_broken,
+)
+from certmc.models.local_sums import RunTotal, run_total, summer
 from certmc.models.packing import OVERHANG
 
 if TYPE_CHECKING:
@@ -23,7 +31,7 @@ if TYPE_CHECKING:
 
 _VALUES, _WORDS = 1, 2
 CURRENT, PROPOSED = range(2)
-_TALLIES = 10  # for the spins, and for each family; a plan within its case limit has at most nine
+_TALLY_WORDS = (FAMILY_LIMIT + 1) * WIDTH
 _TASK_GRAIN = 256
 
 
@@ -78,11 +86,11 @@ class SpinState(State):
         self,
         model: "SpinModel",
         team: Team,
-        plan: BlockPlan | None,
+        reference: bool,
         energy: Callable[[np.ndarray], float] | None = None,
     ) -> None:
-        count = model.site_count
-        self.model, self.plan, self.faults = model, plan, []
+        count, plan = model.site_count, None if reference else model.block_plan
+        self.model, self.reference, self.plan, self.faults = model, reference, plan, []
         self.values = aligned_zeros(count + OVERHANG, np.int8)[:count]
         words = plan.layout.new_words() if plan else np.empty(0, np.uint64)
         pack, unpack = plan.layout.converters(self.values, words) if plan else (None, None)
@@ -113,11 +121,15 @@ class SpinState(State):
     def _site_probe(self) -> Routine:
         meanings = np.zeros(256)
         meanings[np.array(self.model.levels) + 128] = self.model.site_values
-        terms = total.bind(Total(self.model.energy_table, self.values, len(self.values)))
+        order, table = self.model.order, self.model.energy_table
+        sums = summer(
+            self.values, order, table, None if self.reference else self.model.energy_slices
+        )
+        terms = run_total.bind(RunTotal(sums, order.bounds, len(order.addresses), table.unit))
         return _probe_sites.bind(_SiteProbe(self.spins, terms, meanings))
 
     def _block_probe(self, plan: BlockPlan, team: Team) -> Routine:
-        tallies = aligned_zeros(_TALLIES, np.int64)
+        tallies = aligned_zeros(FAMILY_LIMIT + 1, np.int64)
         tally = _tally.bind(_Tally(plan.blocks, self.spins.words, tallies))
         # With every spin up, no term is broken; each broken one is seen from all of its sites.
         sites_of_kind = self.model.stencil.kind_sizes()
@@ -172,7 +184,7 @@ class _Tally(NamedTuple):
 @routine
 def _tally(data: _Tally, first: int, last: int, families: int) -> float:
     """Add up the down spins, and each family's broken terms at every site."""
-    blocks, sums = data.blocks, scratch(80, np.uint64)
+    blocks, sums = data.blocks, scratch(_TALLY_WORDS, np.uint64)
     for tally in range(families + 1):
         lanes.store(sums, tally * WIDTH, lanes.splat(0))
     for task in range(first, last):
@@ -212,7 +224,7 @@ def _probe_blocks(data: _BlockProbe, address: int) -> float:
     if not spins.valid[0] & _WORDS:
         call(spins.pack)
     spins.valid[0] |= _WORDS
-    for tally in range(_TALLIES):
+    for tally in range(data.families + 1):
         data.tallies[tally] = 0
     launch(data.team, data.tally, 0, data.tasks, _TASK_GRAIN, data.families)
     energy = 0.0

@@ -13,6 +13,7 @@ from certmc.lattices.stencil import Stencil
 from certmc.models.base import Observables, Start, Target
 from certmc.models.blocks import BlockPlan
 from certmc.models.couplings import Interaction, Table, build_table
+from certmc.models.local_sums import Order, Slices, site_order, slice_table
 from certmc.rng.stream import stream, uniform_integers
 from certmc.spec import Real
 
@@ -69,6 +70,11 @@ class SpinModel(Target):
         """The part of H that is not declared, for one state's levels."""
         return 0.0
 
+    @property
+    def system_name(self) -> str:
+        """How a certificate names this model as a system that it checked."""
+        return ("" if self.lattice.subset else "the ") + self.lattice.describe()
+
     @abc.abstractmethod
     def small_systems(self, size: int) -> SmallSystems:
         """Models of about `size` sites that between them hold every kind of term."""
@@ -85,6 +91,14 @@ class SpinModel(Target):
     def block_plan(self) -> BlockPlan | None:
         """How to pack the spins into bits, if that pays."""
         return None
+
+    @functools.cached_property
+    def order(self) -> Order:
+        return site_order(self.stencil, self.block_plan and self.block_plan.layout)
+
+    @functools.cached_property
+    def energy_slices(self) -> Slices | None:
+        return slice_table(self.energy_table, self.order)
 
     @functools.cached_property
     def energy_table(self) -> Table:
@@ -134,8 +148,7 @@ class SpinModel(Target):
     def configuration(self, values: np.ndarray) -> np.ndarray:
         return values.reshape(*values.shape[:-1], *self.lattice.array_shape)
 
-    def levels_of(self, configuration: Any) -> np.ndarray:
-        """The inverse of `configuration`, for one that a user supplies."""
+    def values_of(self, configuration: Any) -> np.ndarray:
         matches = np.asarray(configuration).reshape(-1, 1) == np.array(self.site_values)
         if len(matches) != self.site_count or not matches.any(axis=1).all():
             raise InputError(

@@ -7,10 +7,9 @@ time through a buffer. The same calls sample when given a stream, and branch whe
 
 from typing import Any, NamedTuple
 
-import numpy as np
-
+from certmc.compute import lanes
 from certmc.compute.intrinsics import address_of, offset, rarely
-from certmc.compute.lanes import BLOCK
+from certmc.compute.lanes import BLOCK, WIDTH
 from certmc.compute.routine import Pointer, Routine, call, portable
 from certmc.rng.chance import threshold_of
 
@@ -57,6 +56,16 @@ def bernoulli_at(
 
 
 @portable
+def bernoulli_group(
+    source: Source, leading: Pointer, thresholds: Pointer, size: int
+) -> tuple[int, bool]:
+    """Up to eight events at once, as bits, and whether each must go through `bernoulli_at` instead."""
+    events, ties = lanes.compare_shorts(leading, thresholds, source.tie_mask)
+    within = (1 << size) - 1
+    return events & within, rarely(ties & within != 0)
+
+
+@portable
 def buffer_ahead(source: Source, position: int, count: int) -> int:
     """Make the ring hold `count` uniforms (at most 3 blocks) from `position`; return its end."""
     end: int = source.cursor[BUFFERED]
@@ -65,15 +74,16 @@ def buffer_ahead(source: Source, position: int, count: int) -> int:
         while end < position + count:
             fetch(source, end, offset(source.ring, end & (RING - 1)))
             end += BLOCK
+        for index in range(WIDTH):  # so that a group can be read across the ring's end
+            source.ring[RING + index] = source.ring[index]
         source.cursor[BUFFERED] = end
     return end
 
 
 @portable
-def buffered(source: Source, address: int) -> int:
-    """The leading digits at an address that `buffer_ahead` has covered."""
-    digits: Any = np.int64(source.ring[address & (RING - 1)])
-    return int(digits)
+def buffered(source: Source, address: int) -> Pointer:
+    """Where the leading digits are, for an address that `buffer_ahead` has covered."""
+    return offset(source.ring, address & (RING - 1))
 
 
 @portable
@@ -89,7 +99,7 @@ def next_address(source: Source) -> int:
 def bernoulli(source: Source, chance: float) -> bool:
     """An event with the given chance, decided by the next uniform."""
     address = next_address(source)
-    leading = buffered(source, address)
+    leading = buffered(source, address)[0]
     return bernoulli_at(source, address, leading, threshold_of(chance), (chance,), True)
 
 

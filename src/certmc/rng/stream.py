@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from certmc.compute import lanes
-from certmc.compute.intrinsics import float_bits, pointer_at, scratch
+from certmc.compute.intrinsics import float_bits, offset, pointer_at, scratch
 from certmc.compute.lanes import WIDTH, Words
 from certmc.compute.memory import aligned_zeros
 from certmc.compute.routine import Pointer, portable, routine
@@ -25,7 +25,7 @@ def stream(key: int, position: int = 0) -> Source:
     """The stream with this key. Its whole state is `cursor[POSITION]`."""
     cursor = aligned_zeros(2, np.int64)
     cursor[POSITION] = position
-    ring = aligned_zeros(RING, np.int16)
+    ring = aligned_zeros(RING + WIDTH, np.int16)
     source = Source(
         key, SCALE - 1, cursor, ring, _fill.bind(_Key(key)), _resolve.bind(_Key(key)), None
     )
@@ -35,8 +35,7 @@ def stream(key: int, position: int = 0) -> Source:
 @portable
 def leading_planes(key: int, block: int) -> tuple[Words, Words]:
     """The even and the odd leading digits of a block of uniforms, one digit to a row of bits."""
-    pairs = lanes.row_numbers(PAIRS)
-    return philox((pairs & 0) + lanes.lane_numbers() + (block >> 6), pairs, key)
+    return philox(lanes.lane_numbers() + (block >> 6), lanes.row_numbers(PAIRS), key)
 
 
 @routine
@@ -47,11 +46,12 @@ def _fill(data: _Key, block: int, target: int) -> float:
     lanes.store(even, 0, planes[0])
     lanes.store(odd, 0, planes[1])
     for word in range(WIDTH):
-        for site in range(64):
-            digits[64 * word + site] = 0
-        for pair in range(PAIRS):
-            lanes.append_bits(digits, 64 * word, even[pair * WIDTH + word])
-            lanes.append_bits(digits, 64 * word, odd[pair * WIDTH + word])
+        evens, odds = offset(even, word), offset(odd, word)
+        in_order = (
+            *(evens[0], odds[0], evens[8], odds[8], evens[16], odds[16]),
+            *(evens[24], odds[24], evens[32], odds[32], evens[40], odds[40]),
+        )
+        lanes.transpose_digits(digits, 64 * word, in_order)
     return 0.0
 
 
@@ -82,7 +82,7 @@ def _choose(source: Source, count: int) -> float:
     while True:
         bits = 0
         for _ in range(3):
-            bits = (bits << LEADING) | buffered(source, next_address(source))
+            bits = (bits << LEADING) | buffered(source, next_address(source))[0]
         product = (bits >> 4) * count
         remainder = product & 0xFFFFFFFF
         if remainder >= count or remainder >= (1 << 32) % count:
@@ -106,7 +106,9 @@ def _draw_batch(batch: _Batch, count: int, size: int) -> float:
     whole_range = SCALE % count == 0  # then the leading digits alone are exactly uniform
     for index in range(size):
         if whole_range:
-            batch.out[index] = buffered(batch.source, next_address(batch.source)) * count >> LEADING
+            batch.out[index] = (
+                buffered(batch.source, next_address(batch.source))[0] * count >> LEADING
+            )
         else:
             batch.out[index] = integer(batch.source, count)
     return 0.0

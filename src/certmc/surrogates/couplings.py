@@ -2,17 +2,17 @@
 
 import functools
 from collections.abc import Mapping, Sequence
-from typing import Literal, TypeAlias
+from typing import TypeAlias
 
-from certmc.lattices.families import Family, named_family
+from certmc.lattices.families import SHELLS, Family, named_family
 from certmc.lattices.lattice import Lattice
 from certmc.lattices.stencil import Stencil
 from certmc.models.couplings import Interaction, Table, build_table
 from certmc.models.spins import SpinModel
 
-Feature = Literal["j1", "j2", "j3", "plaquette", "field", "quadratic"]
 Couplings: TypeAlias = Mapping[str, float]
 QUADRATIC = "quadratic"  # multiplies each site's squared level; the rest are families of terms
+FEATURES = (*SHELLS, "plaquette", "field", QUADRATIC)
 
 
 def interactions_of(model: SpinModel, couplings: Couplings) -> list[Interaction]:

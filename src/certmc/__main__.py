@@ -1,0 +1,3 @@
+from certmc.cli.main import main
+
+main()

@@ -1,0 +1,126 @@
+"""Kernels with one part replaced by a wrong one. They show that the gates can fail."""
+
+from dataclasses import replace
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from certmc.compute.routine import Pointer, Routine, call, routine
+from certmc.kernels import counts
+from certmc.kernels.acceptance import METROPOLIS, Rule
+from certmc.kernels.base import Builder, Chain, Contract, Kernel, Move
+from certmc.kernels.clusters import Wolff
+from certmc.kernels.correction import Corrector, residual_table
+from certmc.kernels.local import HeatBath, Metropolis
+from certmc.kernels.needs import spin_model, spin_state
+from certmc.kernels.single_cluster import single_cluster
+from certmc.kernels.slmc import SLMC
+from certmc.models.base import Target
+from certmc.models.couplings import Table
+from certmc.models.spin_state import Spins, values_to_change
+from certmc.models.spins import SpinModel
+from certmc.rng.draws import BUFFERED, POSITION
+from certmc.surrogates.couplings import Couplings
+
+
+class Uncorrected(SLMC):
+    """Accepts on dH_true alone, and so samples exp(-beta (H_true + H_eff))."""
+
+    def corrector(self, model: SpinModel, surrogate: Couplings) -> Corrector:
+        return Corrector(residual_table(model, []))
+
+
+class UnscaledMetropolis(Metropolis):
+    """The textbook sweep: stationary, but in fixed order not ergodic."""
+
+    @property
+    def rule(self) -> Rule:
+        return METROPOLIS
+
+
+class WrongTemperature(HeatBath):
+    """Samples at `factor` times beta. With -1, it is the wrong sign in the exponent."""
+
+    factor: float = -1.0
+
+    def table(self, model: SpinModel) -> Table:
+        right = super().table(model)
+        return right._replace(unit=right.unit * self.factor)
+
+
+class MissingBond(HeatBath):
+    """Updates as if the bond that wraps round from the first site to the last were absent."""
+
+    def table(self, model: SpinModel) -> Table:
+        right = super().table(model)
+        wraps = np.abs(right.pairs.steps) == model.site_count - 1
+        return right._replace(pairs=right.pairs._replace(weights=right.pairs.weights * ~wraps))
+
+
+class NaiveWolff(Wolff):
+    """Treats every bond as ferromagnetic, and ignores the field."""
+
+    def builder(self, model: Target) -> Builder:
+        spins, pairs, _ = self._parts(model)
+        pairs = [each._replace(coupling=abs(each.coupling)) for each in pairs]
+        return single_cluster(spins, pairs, Corrector(None))
+
+
+class _Replay(NamedTuple):
+    forward: Routine
+    backward: Routine
+    cursor: Pointer
+
+
+@routine
+def _replay(data: _Replay) -> float:
+    start = data.cursor[POSITION]
+    call(data.forward)
+    data.cursor[POSITION], data.cursor[BUFFERED] = start, 0
+    call(data.backward)
+    return 0.0
+
+
+class ReusedDraws(HeatBath):
+    """A palindromic sweep whose return pass takes the outward pass's uniforms again."""
+
+    order: Literal["palindromic"] = "palindromic"
+
+    def builder(self, model: Target) -> Builder:
+        right = super().builder(model)
+
+        def build(chain: Chain) -> Move:
+            move = right(chain)
+            forward, backward = (part.routine for part in move.parts)
+            bound = _replay.bind(_Replay(forward, backward, chain.source.cursor))
+            return replace(move, routine=bound, parts=(), combine=None)
+
+        return build
+
+
+@routine
+def _flip_all(spins: Spins) -> float:
+    values = values_to_change(spins)
+    for site in range(spins.count):
+        values[site] = -values[site]
+    return 0.0
+
+
+class GlobalFlip(Kernel):
+    """Stationary wherever H is even, and it explores nothing."""
+
+    kind: Literal["global_flip"] = "global_flip"
+    unit = "one flip of every spin"
+
+    def contract(self, model: Target) -> Contract:
+        return Contract(
+            proposal="flip every spin",
+            correction="none",
+            coverage="none",
+            schedule="deterministic",
+            reversible=True,
+        )
+
+    def builder(self, model: Target) -> Builder:
+        spin_model(model, self.kind)
+        return lambda chain: Move(_flip_all.bind(spin_state(chain).spins), counts.new())

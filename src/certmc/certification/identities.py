@@ -1,0 +1,107 @@
+"""The gates at production size: what the kernels compute, against full recomputation."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from certmc.certification.certificate import Check, Finding, finding
+from certmc.compute.team import Team
+from certmc.exact.weights import declared_energies, energies
+from certmc.kernels.base import Chain
+from certmc.kernels.compose import descendants
+from certmc.kernels.schedule import Schedule
+from certmc.models.spins import SpinModel
+from certmc.rng.keys import Purpose, derive_key
+from certmc.rng.stream import stream
+
+SITES = 1 << 20  # larger lattices are checked on a slab
+_TOLERANCE = 1e-11  # relative to the largest possible energy, so one wrong term in 10^7 shows
+_PASSES = 3
+
+CHECKS = {
+    "local_change": Check(
+        stage="invariance",
+        threshold=_TOLERANCE,
+        checks="each kernel's sum of local changes, against the change in the full energy",
+        likely_cause="a term is missing from the kernel's tables, perhaps at a boundary",
+        if_unused="no kernel offers its local changes",
+    ),
+    "measurement": Check(
+        stage="invariance",
+        threshold=_TOLERANCE,
+        checks="cached and measured values after each pass, against fresh ones",
+        likely_cause="a cache that outlived a change of state",
+        mandatory=True,
+    ),
+    "fast_path": Check(
+        stage="invariance",
+        threshold=0,
+        checks="sites at which the packed, SIMD and threaded code differs from the enumerated code",
+        likely_cause="a fault in compiled code for this processor. Please report it",
+        mandatory=True,
+    ),
+    "determinism": Check(
+        stage="invariance",
+        threshold=0,
+        checks="the user's energy gives the same value twice",
+        likely_cause="the energy is noisy or keeps state. Make it a function of its argument alone",
+        if_unused="the energy is built in",
+    ),
+}
+
+
+def run(system: SpinModel, schedule: Schedule, seed: int, threads: int) -> Iterator[Finding]:
+    kernels = tuple(each.replace(repeat=min(each.repeat, 2)) for each in schedule.kernels)
+    build, name = replace(schedule, kernels=kernels).builder(system), system.system_name
+    keys = [derive_key(seed, Purpose.CERTIFICATE, each) for each in range(3)]
+    old, new = (system.start("hot", 0, key) for key in keys[:2])
+    # Work is split as for two threads even on one, so the check is the same for every run.
+    team, alone = Team.of(2), Team.of(1)
+    fast = Chain(system.new_state(team), stream(keys[2]), team)
+    reference = Chain(system.new_state(alone, reference=True), stream(keys[2]), alone)
+    passes = [build(chain) for chain in (fast, reference)]
+    scale = _energy_bound(system)
+
+    beta = system.inverse_temperature
+    change = -beta * float(np.diff(declared_energies(system, np.stack([old, new])))[0])
+    for kernel, component in zip(kernels, passes[0].components, strict=True):
+        for perceive in filter(None, (move.perceive for move in descendants(component))):
+            seen = perceive(old, new)
+            witness = f"{kernel.label()} sees a log weight change of {seen:.12g}, not {change:.12g}"
+            error = abs(seen - change) / max(beta * scale, system.site_count)
+            yield finding("local_change", error, name, witness)
+
+    for chain in (fast, reference):
+        chain.state.assign(old)
+    for _ in range(_PASSES):
+        with (team if threads > 1 else alone).assembled():
+            for each in passes:
+                each.move.routine()
+            measured = fast.state.measure()
+        values = fast.state.read()
+        wrong = np.flatnonzero(values != reference.state.read())
+        yield finding("fast_path", len(wrong), name, f"they differ at sites {wrong[:5].tolist()}")
+        energy = energies(system, values[None])[0]
+        fresh = np.array([energy / system.site_count, system.configuration(values).mean()])
+        scales = scale / system.site_count, max(map(abs, system.site_values))
+        error = float(np.max(np.abs(measured - fresh) / scales))
+        yield finding("measurement", error, name, f"measured {measured}, but it is {fresh}")
+
+
+def _energy_bound(system: SpinModel) -> float:
+    if system.opaque:
+        return system.site_count / (system.inverse_temperature or 1.0)
+    return (
+        sum(abs(coupling) * family.bulk(system.lattice) for family, coupling in system.interactions)
+        or 1.0
+    )
+
+
+def determinism(model: SpinModel, seed: int) -> tuple[list[Finding], int]:
+    """Findings about a user's energy, and the evaluations spent on them."""
+    first, second = model.witnesses(seed), model.witnesses(seed)
+    differing = [f"{a} and then {b}" for a, b in zip(first, second, strict=True) if a != b]
+    witness = f"one configuration gave {differing[:1]}"
+    findings = [finding("determinism", len(differing), model.describe(), witness)] if first else []
+    return findings, len(first) + len(second)

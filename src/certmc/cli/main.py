@@ -1,0 +1,186 @@
+"""The `certmc` command."""
+
+import contextlib
+import importlib.metadata
+import json
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from certmc import api
+from certmc.certification.certificate import CertificateError
+from certmc.ensemble import verification
+from certmc.ensemble.ensemble import Ensemble
+from certmc.ensemble.folder import Folder
+from certmc.ensemble.summary import record_analysis
+from certmc.errors import CertmcError, InputError, StoppedError
+from certmc.report.terminal import notes
+from certmc.report.text import certificate_text, summary_text
+from certmc.runner import runfile
+from certmc.spec import unknown
+
+_EXAMPLES = {
+    path.stem: path for path in sorted((Path(__file__).parent / "examples").glob("*.toml"))
+}
+_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
+
+app = typer.Typer(
+    help="Monte Carlo that certifies its kernels before it samples.\n\nExit codes: 0 done, 1 failed, "
+    "2 bad input, 3 a gate or checksum failed, 75 stopped early and resumable.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+RunFile = Annotated[Path, typer.Argument(metavar="FILE", help="A run file.")]
+Directory = Annotated[Path, typer.Argument(metavar="DIR", help="An ensemble's folder.")]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON document, and nothing else.")]
+Threads = Annotated[
+    int | None, typer.Option(help="By default, every core allowed to this process.")
+]
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        print(importlib.metadata.version("certmc"))
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+@app.command()
+def run(
+    file: RunFile,
+    out: Annotated[
+        Path | None, typer.Option(help="The ensemble's folder; FILE's name by default.")
+    ] = None,
+    threads: Threads = None,
+    time_limit: Annotated[
+        str | None, typer.Option(help="Stop resumably after 90, 30m or 2h.")
+    ] = None,
+    checkpoint_every: Annotated[float, typer.Option(help="Seconds between commits.")] = 60.0,
+    as_json: Json = False,
+) -> None:
+    """Warm up, freeze, certify, sample and print the estimates. Run it again to resume or extend."""
+    with _reporting(as_json):
+        options = {
+            "time_limit": time_limit and _duration(time_limit),
+            "checkpoint_every": checkpoint_every,
+        }
+        summary = api.run(file, out or Path(file.stem), _threads(threads), **options).summary()
+        _show(as_json, summary, summary_text(summary))
+
+
+@app.command()
+def certify(file: RunFile, threads: Threads = None, as_json: Json = False) -> None:
+    """Print the certificate that a run would get, and sample nothing."""
+    with _reporting(as_json):
+        certificate = api.certify(file, threads=_threads(threads))
+        _show(as_json, certificate.record(), certificate_text(certificate))
+    raise typer.Exit(0 if certificate.passed else CertificateError.exit_code)
+
+
+@app.command()
+def analyze(directory: Directory, as_json: Json = False) -> None:
+    """Estimate from a stored ensemble, and write an analysis record."""
+    with _reporting(as_json):
+        folder = Folder.load(directory)
+        summary = Ensemble(folder).summary()
+        try:
+            typer.echo(f"Wrote {record_analysis(folder, summary)}", err=True)
+        except CertmcError:  # someone else's ensemble can still be read
+            typer.echo(
+                f"No analysis record was kept, as {directory} cannot be written to.", err=True
+            )
+        _show(as_json, summary, summary_text(summary))
+
+
+@app.command()
+def verify(directory: Directory, as_json: Json = False) -> None:
+    """Check every file of an ensemble against its checksum."""
+    with _reporting(as_json):
+        report = verification.verify(directory)
+        text = "Verified {files} files, holding {draws:,} draws a chain.\nidentity {identity}\ntip      {tip}"
+        _show(as_json, report, text.format(**report))
+
+
+@app.command()
+def init(
+    name: Annotated[str, typer.Argument(help=f"One of: {', '.join(_EXAMPLES)}.")] = "plaquette",
+    as_json: Json = False,
+) -> None:
+    """Write a commented example run file, NAME.toml."""
+    with _reporting(as_json):
+        example = _EXAMPLES.get(name.lower().removesuffix(".toml"))
+        if example is None:
+            raise unknown("example", name, _EXAMPLES)
+        try:
+            with Path(example.name).open("xb") as file:
+                file.write(example.read_bytes())
+        except FileExistsError:
+            raise InputError(f"{example.name} already exists. Move or remove it first") from None
+        _show(
+            as_json,
+            {"path": example.name},
+            f"Wrote {example.name}. Next: certmc run {example.name}",
+        )
+
+
+@app.command()
+def schema(as_json: Json = False) -> None:
+    """Print the run file's JSON Schema."""
+    _show(True, runfile.schema(), "")
+
+
+def _threads(asked: int | None) -> int:
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return (allowed or 1) if asked is None else asked
+
+
+def _duration(text: str) -> float:
+    match = re.fullmatch(r"(\d+\.?\d*|\.\d+) ?([smhd]?)", text.strip().lower())
+    if not match:
+        raise InputError(f"cannot read the time limit {text!r}. Write it like 90, 30m or 2h")
+    return float(match[1]) * _SECONDS[match[2]]
+
+
+def _show(as_json: bool, document: Any, text: str) -> None:
+    print(json.dumps(document, indent=2, allow_nan=False) if as_json else text)
+
+
+@contextlib.contextmanager
+def _reporting(as_json: bool) -> Iterator[None]:
+    """Turn each failure that a user can meet into a message and an exit code."""
+    try:
+        with notes():
+            yield
+        return
+    except KeyboardInterrupt:
+        error: CertmcError = StoppedError("interrupted. Run the same command again to go on")
+    except (OSError, MemoryError) as failure:
+        error = CertmcError(str(failure) or "out of memory. Use fewer chains, or a smaller lattice")
+    except CertmcError as failure:
+        error = failure
+    document: dict[str, Any] = {"error": str(error), "exit_code": error.exit_code}
+    if isinstance(error, CertificateError):
+        document["certificate"] = error.certificate.record()
+        typer.echo(certificate_text(error.certificate), err=True)
+    typer.echo(f"certmc: {error}", err=True)
+    if as_json:
+        _show(True, document, "")
+    raise typer.Exit(error.exit_code)
+
+
+def main() -> None:
+    app(prog_name="certmc")

@@ -1,0 +1,132 @@
+"""Warm-up for self-learning: fit the surrogate on the chains' own samples, then size the move."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from certmc.compute.intrinsics import scratch
+from certmc.compute.routine import Pointer, Routine, call, handles, keeping, pick, routine
+from certmc.kernels.base import Builder, Chain, Pilot
+from certmc.kernels.changes import redo
+from certmc.kernels.compose import repeated
+from certmc.kernels.correction import Workspace, weigher
+from certmc.kernels.local import companion_sweeps
+from certmc.kernels.needs import spin_model, spin_state
+from certmc.kernels.schedule import repeating
+from certmc.models.couplings import Table, Total, total
+from certmc.surrogates import fitting
+from certmc.surrogates.couplings import FEATURES, Couplings, feature_table
+
+# Shares of the allowance. Each round samples with the surrogate that the one before it found.
+_ENERGY_ROUNDS = (1 / 64, 1 / 32, 1 / 16, 1 / 2)
+_MOVE_ROUNDS = (1 / 32, 1 / 32, 1 / 16)
+_CANDIDATES, _CANDIDATE_SHARE = 7, 1 / 8
+_COLUMNS = len(FEATURES) + 1
+
+
+class Fits(NamedTuple):
+    least_squares: dict[str, float]
+    frozen: dict[str, float]
+
+
+def learn_surrogate(pilot: Pilot, guess: Couplings, move_for: Callable[..., Builder]) -> Fits:
+    """`move_for(couplings, observer)` builds the move that a surrogate gives."""
+    model, names = spin_model(pilot.model, "slmc"), list(guess)
+    couplings = np.array(list(guess.values()))
+    if not names or model.inverse_temperature == 0:
+        return Fits(dict(guess), dict(guess))
+
+    def named() -> dict[str, float]:
+        return dict(zip(names, couplings.tolist(), strict=True))
+
+    # Local sweeps keep the samples moving while the surrogate is still poor.
+    helpers = [] if model.opaque else [repeating(companion_sweeps(model).resolve(model), model)]
+    whole = [feature_table(model, name, per_term=True) for name in names]
+
+    def features(chain: Chain) -> list[Routine]:
+        values = spin_state(chain).values
+        return [total.bind(Total(table, values, len(values))) for table in whole]
+
+    measured = len(model.observables.measured)
+    work = pilot.trial([*helpers, move_for(named(), None)], pilot.share(0.0, 1.0)).work
+    for share in _ENERGY_ROUNDS:
+        moves = [*helpers, move_for(named(), None)]
+        series, work = pilot.trial(moves, pilot.share(share, work), features)
+        samples = series.reshape(-1, series.shape[-1])
+        energies = samples[:, 0] * model.site_count
+        couplings = fitting.least_squares(couplings, samples[:, measured:], energies)
+    by_least_squares = named()
+
+    local = [feature_table(model, name) for name in names]
+    for share in _MOVE_ROUNDS:
+        observer = _Observer(local, model.inverse_temperature)
+        work = pilot.trial([*helpers, move_for(named(), observer)], pilot.share(share, work)).work
+        couplings = fitting.least_variance(couplings, observer.moments())
+    return Fits(by_least_squares, named())
+
+
+class _Observer:
+    """Sums, over all proposals, the outer product of (feature changes, the energy missed)."""
+
+    def __init__(self, tables: list[Table], beta: float) -> None:
+        self._tables, self._beta, self._size = tables, beta, len(tables) + 1
+        self._sums = [np.zeros((self._size, self._size))]
+
+    def __call__(self, at: Workspace) -> Routine:
+        weighers = [weigher(at, table) for table in self._tables]
+        self._sums.append(np.zeros_like(self._sums[0]))
+        data = _Observation(at, handles(weighers), self._size, self._beta, self._sums[-1])
+        return keeping(_observe.bind(data), weighers)
+
+    def moments(self) -> np.ndarray:
+        return np.asarray(np.sum(self._sums, axis=0))
+
+
+class _Observation(NamedTuple):
+    at: Workspace
+    weighers: Pointer
+    size: int
+    beta: float
+    sums: Pointer
+
+
+@routine
+def _observe(data: _Observation, residual_change: float) -> float:
+    if not np.isfinite(residual_change):
+        return 0.0
+    changes = scratch(_COLUMNS, np.float64)
+    for feature in range(data.size - 1):
+        redo(data.at.spins.values, data.at.changes)
+        changes[feature] = call(pick(data.weighers, feature))
+    changes[data.size - 1] = residual_change / data.beta
+    for row in range(data.size):
+        for column in range(data.size):
+            data.sums[row * data.size + column] += changes[row] * changes[column]
+    return 0.0
+
+
+def tune_size(pilot: Pilot, largest: int, move_for: Callable[[int], Builder]) -> int:
+    """The size at which the slowest guide observable moves furthest for the work spent.
+
+    Acceptance would be no safe objective: it is highest for moves that do nothing.
+    """
+    observables, sites = pilot.model.observables, pilot.model.site_count
+    sizes = sorted({round(size) for size in np.geomspace(1, largest, _CANDIDATES)})
+    guides, works = [], []
+    for size in sizes:
+        once = move_for(size)
+        work = pilot.trial([once], pilot.share(0.0, 1.0)).work
+        # Cheap moves are bundled, so that a trial sees enough of them and measuring is a small part.
+        times = max(1, int(16 * sites / max(work, 1.0)))
+        bundle = [lambda chain, once=once, times=times: repeated(once(chain), times)]
+        series, work = pilot.trial(bundle, pilot.share(_CANDIDATE_SHARE, work * times))
+        measured = observables.split(series)
+        guides.append(np.array([observables.series(name, measured) for name in observables.guides]))
+        works.append(work)
+    variances = np.concatenate(guides, axis=2).var(axis=(1, 2))
+    if not variances.any() or guides[0].shape[2] < 2:
+        return sizes[len(sizes) // 2]
+    jumps = np.array([(np.diff(each) ** 2).mean(axis=(1, 2)) for each in guides])
+    scores = (jumps[:, variances > 0] / variances[variances > 0]).min(axis=1) / works
+    return sizes[int(scores.argmax())]

@@ -1,0 +1,208 @@
+"""Self-learning Monte Carlo: propose with a cheap surrogate, and correct exactly."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from pydantic import Field, field_validator
+
+from certmc.compute.routine import Routine
+from certmc.errors import InputError
+from certmc.kernels import counts
+from certmc.kernels.acceptance import METROPOLIS
+from certmc.kernels.all_clusters import all_clusters
+from certmc.kernels.base import KERNELS, Builder, Contract, Kernel, Pilot
+from certmc.kernels.clusters import BONDS, COVERAGE
+from certmc.kernels.correction import Corrector, Workspace, residual_table
+from certmc.kernels.learning import learn_surrogate, tune_size
+from certmc.kernels.local import Metropolis
+from certmc.kernels.needs import spin_model, two_valued
+from certmc.kernels.random_sites import random_sites
+from certmc.kernels.single_cluster import single_cluster
+from certmc.lattices.families import SHELLS
+from certmc.models.base import Target
+from certmc.models.ising import Coupling
+from certmc.models.spins import SpinModel
+from certmc.spec import AnyCase, Integer, fold_keys, unknown
+from certmc.surrogates.couplings import FEATURES, QUADRATIC, Couplings, interactions_of, table_of
+
+MoveName = Literal["wolff", "restricted_wolff", "swendsen_wang", "cumulative"]
+_SIZES = {"restricted_wolff": "radius", "cumulative": "steps"}
+_STEP_LIMIT = 1 << 24
+_PROPOSALS = {
+    "wolff": f"flip the surrogate cluster of a random site; {BONDS}",
+    "restricted_wolff": f"flip a random site's surrogate cluster, within a radius; {BONDS}",
+    "swendsen_wang": f"flip each surrogate cluster in turn; {BONDS}",
+    "cumulative": "Metropolis updates of the surrogate, at random sites",
+}
+
+
+@KERNELS.register
+class SLMC(Kernel):
+    """A move that samples a surrogate, accepted on exp(-beta (dH_true - dH_eff))."""
+
+    kind: Literal["slmc"] = "slmc"
+    move: Annotated[MoveName | None, AnyCase] = Field(
+        None, description="The default is swendsen_wang, or cumulative for a Python energy."
+    )
+    surrogate: dict[str, Coupling] | Path | None = Field(
+        None, description="Couplings, or an ensemble to take them from. By default it is learned."
+    )
+    shells: Integer | None = Field(None, ge=1, le=3, description="Shells to learn; 1 by default.")
+    radius: Integer | None = Field(
+        None, ge=1, le=2**31, description="For restricted_wolff, in bonds. By default it is tuned."
+    )
+    steps: Integer | None = Field(
+        None, ge=1, le=_STEP_LIMIT, description="Site updates in a cumulative move; tuned too."
+    )
+    unit = "one proposal; for swendsen_wang, one for every cluster"
+    bytes_per_site = 18
+
+    @field_validator("surrogate", mode="before")
+    @classmethod
+    def _check_features(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        couplings = fold_keys(given)
+        for name in couplings.keys() - set(FEATURES):
+            raise unknown("coupling", name, FEATURES)
+        return {name: couplings[name] for name in FEATURES if name in couplings}
+
+    def borrow(self, stored_surrogate: Callable[[Path], Couplings]) -> Self:
+        if isinstance(self.surrogate, Path):
+            return self.replace(surrogate=stored_surrogate(self.surrogate))
+        return self
+
+    def resolve(self, model: Target) -> Self:
+        spins = spin_model(model, self.kind)
+        move = self.move or (
+            "cumulative" if model.opaque or self._beyond_bonds else "swendsen_wang"
+        )
+        for owner, size in _SIZES.items():
+            if getattr(self, size) and move != owner:
+                raise InputError(
+                    f'{size} is unused unless move = "{owner}". Remove it, or set that'
+                )
+        if self.shells and self.surrogate is not None:
+            raise InputError("shells is unused when the surrogate is given. Remove one of them")
+        if move != "cumulative":
+            two_valued(model, f'move = "{move}"', 'move = "cumulative"')
+            if self._beyond_bonds:
+                raise InputError(
+                    f"clusters grow on bonds, and cannot follow {self._beyond_bonds[0]}. Remove it "
+                    'from the surrogate (the correction still sees it), or use move = "cumulative"'
+                )
+        resolved = self.replace(move=move)
+        interactions_of(spins, resolved.first_guess(spins))  # refuses terms that do not exist
+        return resolved
+
+    @property
+    def _beyond_bonds(self) -> list[str]:
+        given = self.surrogate if isinstance(self.surrogate, dict) else {}
+        return [name for name in given if name not in SHELLS]
+
+    @property
+    def _size(self) -> str | None:
+        """The name of the move's size-like parameter."""
+        return _SIZES.get(self.move or "")
+
+    @property
+    def frozen(self) -> bool:
+        return isinstance(self.surrogate, dict) and bool(
+            not self._size or getattr(self, self._size)
+        )
+
+    def first_guess(self, model: SpinModel) -> Couplings:
+        """The surrogate if it is given; else the model's own values of the couplings to learn."""
+        if isinstance(self.surrogate, dict):
+            return self.surrogate
+        declared = {each.family.name: each.coupling for each in model.interactions}
+        names = list(SHELLS[: self.shells or model.lattice.whole.has_bonds])
+        if self.move == "cumulative":
+            names += ["field"] * (model.opaque or "field" in declared)
+            names += [QUADRATIC] * (len(model.levels) > 2)
+        return {name: declared.get(name, 0.0) for name in names}
+
+    def contract(self, model: Target) -> Contract:
+        in_turn = self.move == "swendsen_wang"
+        blocked = ", times the weight ratio of blocked bonds" * (self.move == "restricted_wolff")
+        return Contract(
+            proposal=_PROPOSALS[self.move or "swendsen_wang"],
+            correction=f"{'r / (1 + r)' if in_turn else 'min(1, r)'}, "
+            f"with r = exp(-beta (dH_true - dH_eff)){blocked}",
+            coverage="any one site can change alone" if self.move == "cumulative" else COVERAGE,
+            schedule="the surrogate and all sizes are frozen before the first draw",
+            failure_branches=("a NaN or +inf energy is rejected and counted",) * model.opaque,
+            reversible=not in_turn,
+        )
+
+    def learn(self, pilot: Pilot) -> tuple[Self, dict[str, Any]]:
+        model, size = spin_model(pilot.model, self.kind), self._size
+        kernel, findings = self, {}
+        if self.surrogate is None:
+            fits = learn_surrogate(pilot, self.first_guess(model), self._learner(model))
+            kernel = self.replace(surrogate=fits.frozen, shells=None)
+            findings = {"surrogate_least_squares": fits.least_squares}
+        if size and getattr(self, size) is None:
+            largest = min(16 * model.site_count, _STEP_LIMIT)
+            if size == "radius":
+                largest = min(max(model.lattice.extent), 128)
+            best = tune_size(
+                pilot, largest, lambda each: kernel.replace(**{size: each}).builder(model)
+            )
+            kernel = kernel.replace(**{size: best})
+        return kernel, findings
+
+    def _learner(self, model: SpinModel) -> Callable[..., Builder]:
+        """Builders for the rounds of learning, with moderate values of sizes not yet tuned."""
+        sizes = {"radius": 8, "steps": min(max(model.site_count // 4, 1), 64)}
+        size = self._size
+        working = self.replace(**{size: getattr(self, size) or sizes[size]}) if size else self
+        return lambda couplings, observer: working.replace(surrogate=couplings).builder(
+            model, observer
+        )
+
+    def shrunk(self, model: Target) -> Self:
+        steps = 2 if len(spin_model(model, self.kind).levels) <= 4 else 1
+        sizes = {"radius": 1, "steps": min(self.steps or steps, steps)}
+        size = self._size
+        return super().shrunk(model).replace(**{size: sizes[size]} if size else {})
+
+    def corrector(self, model: SpinModel, surrogate: Couplings) -> Corrector:
+        """The correction for what the surrogate leaves out."""
+        cheap = interactions_of(model, surrogate)
+        return Corrector(residual_table(model, cheap, surrogate.get(QUADRATIC, 0.0)))
+
+    def builder(
+        self, model: Target, observer: Callable[[Workspace], Routine] | None = None
+    ) -> Builder:
+        spins, surrogate = spin_model(model, self.kind), self.surrogate
+        size = self._size
+        if not (self.frozen and isinstance(surrogate, dict)):
+            raise InputError(
+                "this kernel is not frozen, as only a run's warm-up learns and tunes. Give its "
+                f"surrogate as couplings{f', and its {size}' if size else ''}"
+            )
+        cheap = interactions_of(spins, surrogate)
+        corrector = Corrector(self.corrector(spins, surrogate).residual, observer)
+        if self.steps:
+            table = table_of(spins, cheap, spins.inverse_temperature, surrogate.get(QUADRATIC, 0.0))
+            return random_sites(spins, table, Metropolis().rule, self.steps, corrector, METROPOLIS)
+        if self.move == "swendsen_wang":
+            return all_clusters(spins, cheap, corrector)
+        return single_cluster(spins, cheap, corrector, self.radius)
+
+    def summary(self, totals: np.ndarray, model: Target) -> dict[str, Any]:
+        """Adds what diagnosis needs: acceptance by sites, without global flips, and at best 1."""
+        sites, proposed = model.site_count, int(totals[counts.PROPOSED_SITES])
+        telling = proposed - sites * int(totals[counts.GLOBAL_PROPOSALS])
+        flipped = int(totals[counts.FLIPPED_SITES]) - sites * int(totals[counts.GLOBAL_ACCEPTED])
+        best = 0.5 if self.move == "swendsen_wang" else 1.0
+        size = max(
+            proposed / max(1, totals[counts.PROPOSALS]) / sites, 1 - telling / max(1, proposed)
+        )
+        return super().summary(totals, model) | {
+            "effective_acceptance": min(1.0, flipped / telling / best) if telling else None,
+            "move_fraction": 0.0 if self.move == "cumulative" else float(size),
+        }

@@ -1,0 +1,87 @@
+"""Summaries and certificates as plain text."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from certmc.analysis.estimates import with_error
+from certmc.certification.certificate import Certificate
+
+
+def certificate_text(certificate: Certificate) -> str:
+    rows = [("gate", "status", "value", "limit", "what")]
+    for name, gate in certificate.gates.items():
+        what = gate.cause if gate.status == "not checked" else gate.checks
+        rows.append(
+            (
+                name,
+                gate.status,
+                _number(gate.value, ".2g"),
+                _number(gate.threshold, "g"),
+                what or "",
+            )
+        )
+    gap = certificate.spectral_gap
+    performance = (
+        [f"Smallest spectral gap of one pass: {gap:.3g}"] if certificate.passed and gap else []
+    )
+    return "\n".join([*_table(rows), "", str(certificate), *performance])
+
+
+def summary_text(summary: dict[str, Any]) -> str:
+    every = summary["save_every"]
+    kept = f"a configuration every {every:,} draws" if every else "no configurations"
+    facts = [
+        ("Model", summary["model"]),
+        ("Schedule", summary["schedule"]),
+        ("Certificate", f"passed: {summary['certificate']['claim']}"),
+        (
+            "Run",
+            f"{summary['chains']} x {summary['draws']:,} draws{'' if summary['complete'] else ' so far'}"
+            f" after {summary['warmup']:,} of warm-up, seed {summary['seed']}, {kept}",
+        ),
+    ]
+    if fit := summary["surrogate_least_squares"]:
+        facts.append(
+            (
+                "Surrogate",
+                f"{_couplings(summary['surrogate'])}; least squares gave {_couplings(fit)}",
+            )
+        )
+    for kernel in summary["kernels"]:
+        line = f"acceptance {_number(kernel['acceptance'], '.3f')}"
+        if kernel["not_finite"]:
+            line += f", {kernel['not_finite']:,} non-finite energies rejected"
+        if diagnosis := kernel.get("diagnosis"):
+            line += f"; {diagnosis['verdict']}. {diagnosis['advice']}"
+        facts.append((kernel["kind"], line))
+    if (slowest := summary["slowest"]) and (cost := slowest["cpu_seconds_per_independent_sample"]):
+        facts.append(
+            ("Slowest", f"{slowest['name']}, at {cost * 1e3:.3g} ms of CPU an independent sample")
+        )
+    facts.append(
+        ("Ensemble", f"{summary['path'] or 'in memory'}, identity {summary['identity'][:16]}")
+    )
+
+    rows = [("observable", "estimate", "tau_int", "ESS", "")]
+    for name, found in summary["observables"].items():
+        if found["reliable"]:
+            value, note = with_error(found["mean"], found["error"]), ""
+        else:
+            value, note = f"{_number(found['mean'], '.5g')}(?)", f"UNRELIABLE: {found['reason']}"
+        rows.append(
+            (name, value, _number(found["tau_int"], ".3g"), _number(found["ess"], ",.0f"), note)
+        )
+    return "\n".join([*_table(facts), "", *_table(rows)])
+
+
+def _couplings(couplings: dict[str, float]) -> str:
+    return ", ".join(f"{name}={value:.5g}" for name, value in couplings.items())
+
+
+def _number(value: float | None, style: str) -> str:
+    return "-" if value is None else format(value, style)
+
+
+def _table(rows: Sequence[tuple[str, ...]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]

@@ -1,0 +1,59 @@
+"""The schedule for a run that names no kernel."""
+
+import functools
+
+import numpy as np
+
+from certmc.errors import InputError
+from certmc.kernels.base import Kernel
+from certmc.kernels.clusters import SwendsenWang
+from certmc.kernels.local import companion_sweeps
+from certmc.kernels.slmc import SLMC
+from certmc.models.base import Target
+from certmc.models.couplings import Interaction
+from certmc.models.spins import SpinModel
+from certmc.surrogates.couplings import stencil_of
+
+_DOMINANT = 2.0  # how much stronger than all the rest the nearest bonds must be to guide clusters
+
+
+@functools.singledispatch
+def default_kernels(model: Target) -> list[Kernel]:
+    raise InputError(f"{type(model).__name__} has no default schedule. Name a kernel")
+
+
+@default_kernels.register
+def _for_spins(model: SpinModel) -> list[Kernel]:
+    """Local sweeps, which are ergodic alone; then clusters, where bonds can follow the order."""
+    if model.opaque:
+        return [SLMC()]
+    local: list[Kernel] = [companion_sweeps(model)]
+    joint = [each for each in model.interactions if each.family.arity > 1]
+    if joint and all(each.family.arity == 2 for each in joint) and _unfrustrated(model, joint):
+        return [*local, SwendsenWang()]
+    nearest = [each for each in joint if each.family.name == "j1"]
+    rest = sum(_strength(model, each) for each in joint if each.family.name != "j1")
+    if (
+        nearest
+        and _unfrustrated(model, nearest)
+        and _strength(model, nearest[0]) >= _DOMINANT * rest
+    ):
+        return [*local, SLMC()]
+    return local
+
+
+def _unfrustrated(model: SpinModel, pairs: list[Interaction]) -> bool:
+    """Whether the bonds are all ferromagnetic, or all antiferromagnetic between two colours."""
+    couplings = [
+        coupling * (np.ones(1) if family.motifs else family.scales) for family, coupling in pairs
+    ]
+    if all((each >= 0).all() for each in couplings):
+        return True
+    colours = stencil_of(model.lattice, tuple(each.family for each in pairs)).colours
+    return all((each <= 0).all() for each in couplings) and colours.max() <= 1
+
+
+def _strength(model: SpinModel, interaction: Interaction) -> float:
+    """The sum of |coupling| over the terms at an average site."""
+    family = interaction.family
+    return abs(interaction.coupling) * family.arity * family.bulk(model.lattice) / model.site_count

@@ -1,0 +1,61 @@
+"""The request and the identity of a run, and whether a stored ensemble has them."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from certmc.compute.cache import source_digest
+from certmc.ensemble.store import Record, Store
+from certmc.errors import InputError
+from certmc.kernels.schedule import Schedule
+from certmc.rng.keys import ALLOCATION, GENERATOR
+from certmc.runner.job import Job
+
+_ELSEWHERE = 'Choose another folder; with start = "{path}" the new run begins where this one ended'
+
+
+def request_of(job: Job, seed: int) -> Record:
+    """All that was asked for and that fixes the draws. Their number is no part of it."""
+    settings = {key: each for key, each in job.settings.record().items() if key != "draws"}
+    kernels = job.schedule and job.schedule.record()["kernels"]
+    return settings | {"seed": str(seed), "target": job.model.record(), "kernels": kernels}
+
+
+def identity_of(job: Job, seed: int, frozen: Schedule, warm_start: Record | None) -> Record:
+    return {
+        "request": request_of(job, seed),
+        "schedule": frozen.record(),
+        "witnesses": job.model.witnesses(seed),
+        "warm_start": warm_start,
+        "code": source_digest(),
+        "generator": {
+            "name": GENERATOR,
+            "allocation": ALLOCATION,
+            "chains": "chain i takes the streams of number i",
+            "restart": "from the stored state and stream position, bit for bit",
+        },
+    }
+
+
+def check_same(store: Store, job: Job, seed: int) -> None:
+    """Refuse to treat a stored ensemble as the answer to a different request."""
+    stored, remedy = store.founding["identity"], _ELSEWHERE.format(path=store.path)
+    for field, old, new in _differences(stored["request"], request_of(job, seed), ""):
+        raise InputError(
+            f"{store.path} holds a different run: its {field} is {old!r:.80}, not {new!r:.80}. {remedy}"
+        )
+    if stored["witnesses"] != job.model.witnesses(seed):
+        raise InputError(
+            f"the energy no longer gives the values it gave for {store.path}. {remedy}"
+        )
+    if stored["code"] != source_digest() and store.draws < job.settings.draws:
+        raise InputError(f"{store.path} was sampled by another version of certmc's code. {remedy}")
+
+
+def _differences(old: Any, new: Any, place: str) -> Iterator[tuple[str, Any, Any]]:
+    if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        old, new = dict(enumerate(old)), dict(enumerate(new))
+    if isinstance(old, dict) and isinstance(new, dict):
+        for key in sorted(old.keys() | new.keys(), key=lambda each: (each != "kind", each)):
+            yield from _differences(old.get(key), new.get(key), f"{place}.{key}".lstrip("."))
+    elif old != new:
+        yield place, old, new

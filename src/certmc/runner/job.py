@@ -1,0 +1,67 @@
+"""What a user asks for: a model, perhaps a schedule, and the settings of the run."""
+
+import os
+from dataclasses import dataclass
+from typing import Annotated, Any, get_args
+
+from pydantic import Field, field_validator
+
+from certmc.errors import InputError
+from certmc.kernels.schedule import Order, Schedule
+from certmc.models.base import Start, Target
+from certmc.spec import AnyCase, Integer, Spec
+
+_COUNT_LIMIT = 2**48
+
+
+class Settings(Spec):
+    """The `[run]` table."""
+
+    seed: Integer | None = Field(None, ge=0, lt=2**64, description="By default, drawn and printed.")
+    chains: Integer = Field(4, ge=1, le=4096)
+    warmup: Integer | None = Field(
+        None, ge=0, le=_COUNT_LIMIT, description="Draws to discard. By default the run chooses."
+    )
+    draws: Integer = Field(10_000, ge=1, le=_COUNT_LIMIT, description="For each chain.")
+    thin: Integer = Field(1, ge=1, le=_COUNT_LIMIT, description="Passes between draws.")
+    save_every: Integer = Field(
+        100, ge=0, le=_COUNT_LIMIT, description="Draws between stored configurations; 0 for none."
+    )
+    start: str | tuple[float, ...] = Field(
+        "separated", description="separated, hot, cold, an ensemble's path, or each site's value."
+    )
+    schedule: Annotated[Order, AnyCase] = Field(
+        "ordered", description="Apply the kernels as listed, or choose among them at random."
+    )
+
+    @field_validator("start", mode="before")
+    @classmethod
+    def _plain_start(cls, start: Any) -> Any:
+        if isinstance(start, os.PathLike):
+            return os.path.join(".", start)  # noqa: PTH118 - so that it is never read as a name
+        if isinstance(start, str):
+            return start.lower() if start.lower() in get_args(Start) else start
+        while isinstance(start, list | tuple) and start and isinstance(start[0], list | tuple):
+            start = [value for row in start for value in row]
+        return start
+
+
+@dataclass(frozen=True)
+class Job:
+    model: Target
+    schedule: Schedule | None  # None asks for the default
+    settings: Settings
+    directory: str = "."  # against which its paths are read
+    input_sha256: str | None = None  # of the run file
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.model, Target):
+            raise InputError(f"expected a model, such as mc.Ising(...), not {self.model!r:.60}")
+
+
+class Execution(Spec):
+    """How a job is carried out. None of this changes a draw."""
+
+    threads: Integer = Field(1, ge=1, le=1024)
+    time_limit: float | None = Field(None, gt=0, description="Seconds, after which to stop.")
+    checkpoint_every: float = Field(60.0, ge=0, description="Seconds between commits.")

@@ -1,0 +1,112 @@
+"""Production: take the draws with the frozen schedule, and commit them in segments."""
+
+import datetime
+import time
+
+import numpy as np
+
+from certmc.ensemble.provenance import environment
+from certmc.ensemble.store import Store
+from certmc.kernels.compose import counters
+from certmc.kernels.schedule import Schedule
+from certmc.rng.draws import POSITION
+from certmc.rng.keys import Purpose
+from certmc.runner.chains import Chains, Chunk
+from certmc.runner.job import Execution, Job
+from certmc.runner.watch import Watch
+
+_SEGMENT_BYTES = 1 << 24
+
+
+class Production:
+    def __init__(
+        self, job: Job, schedule: Schedule, seed: int, chains: Chains, store: Store
+    ) -> None:
+        self._job, self._chains, self._store = job, chains, store
+        self._bound = chains.streams(seed, Purpose.PRODUCTION)
+        self._passes = list(map(schedule.builder(job.model), self._bound))
+        self._earlier_counts = 0 * self._counts()
+        self._pending: list[Chunk] = []
+        self._clock = time.monotonic(), time.process_time()
+        if store.segments:
+            self._restore(store.read(len(store.segments) - 1, "restart."))
+        else:
+            self._commit(self._snapshot(), 0)  # the state after warm-up, from which all follows
+
+    def run(self, execution: Execution, watch: Watch) -> None:
+        settings, done = self._job.settings, self._store.draws
+        steps = [each.move.routine for each in self._passes]
+        draws = range(done, settings.draws)
+        chunks = self._chains.advance(self._bound, steps, draws, settings.thin, settings.save_every)
+        # A user's function can fail in mid-chunk, so then the last whole state is always kept.
+        fallible, snapshot = self._job.model.opaque, None
+        try:
+            for chunk in chunks:
+                snapshot = self._snapshot() if fallible else None
+                self._pending.append(chunk)
+                done += chunk.series.shape[1]
+                watch.progress("Sampling", done, settings.draws)
+                held = sum(each.series.nbytes + each.saved.nbytes for each in self._pending)
+                due = time.monotonic() - self._clock[0] >= execution.checkpoint_every
+                finished = done == settings.draws
+                if finished or due or held >= _SEGMENT_BYTES or watch.stopping:
+                    self._commit(snapshot or self._snapshot(), execution.threads)
+                if not finished and not self._pending:
+                    watch.check()
+        finally:
+            if self._pending and snapshot:
+                self._commit(snapshot, execution.threads)
+
+    def _counts(self) -> np.ndarray:
+        return np.array(
+            [[np.sum(counters(move), axis=0) for move in each.components] for each in self._passes]
+        )
+
+    def _snapshot(self) -> dict[str, np.ndarray]:
+        states = [chain.state.save() for chain in self._bound]
+        return {
+            f"state.{name}": np.stack([each[name] for each in states]) for name in states[0]
+        } | {
+            "positions": np.array([chain.source.cursor[POSITION] for chain in self._bound]),
+            "counts": self._earlier_counts + self._counts(),
+        }
+
+    def _restore(self, snapshot: dict[str, np.ndarray]) -> None:
+        self._earlier_counts = snapshot["counts"]
+        for number, chain in enumerate(self._bound):
+            chain.source.cursor[POSITION] = snapshot["positions"][number]
+            chain.state.restore(saved_state(snapshot, number))
+
+    def _commit(self, snapshot: dict[str, np.ndarray], threads: int) -> None:
+        chunks, self._pending = self._pending, []
+        arrays = {f"restart.{name}": array for name, array in snapshot.items()}
+        first, count, saved = self._store.draws, 0, 0
+        if chunks:
+            series, configurations = (
+                np.concatenate(parts, axis=1) for parts in zip(*chunks, strict=True)
+            )
+            measured = self._job.model.observables.split(series)
+            arrays |= {f"draws.{name}": each for name, each in measured.items()}
+            arrays["configurations"] = configurations
+            count, saved = series.shape[1], configurations.shape[1]
+        now = time.monotonic(), time.process_time()
+        record = {
+            "draws": [first, first + count],
+            "requested_draws": self._job.settings.draws,
+            "configurations": saved,
+            "gaps": [],
+            "format": "HDF5, little-endian",
+            "input_sha256": self._job.input_sha256,
+            "environment": environment(),
+            "threads": threads,
+            "cpu_seconds": now[1] - self._clock[1],
+            "committed": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
+        }
+        self._store.commit(record, arrays)
+        self._clock = time.monotonic(), time.process_time()
+
+
+def saved_state(snapshot: dict[str, np.ndarray], chain: int) -> dict[str, np.ndarray]:
+    """One chain's part of a restart snapshot."""
+    parts = (name for name in snapshot if name.startswith("state."))
+    return {name.removeprefix("state."): snapshot[name][chain] for name in parts}

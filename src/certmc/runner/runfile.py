@@ -1,0 +1,113 @@
+"""Run files: TOML, or the same tables as a dictionary."""
+
+import contextlib
+import hashlib
+import tomllib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic.json_schema import models_json_schema
+
+from certmc.errors import InputError
+from certmc.kernels.base import KERNELS
+from certmc.kernels.schedule import Schedule
+from certmc.lattices.lattice import Lattice
+from certmc.models.base import MODELS
+from certmc.runner.job import Job, Settings
+from certmc.spec import Spec, fold_keys, unknown
+
+_TABLES = ("lattice", "model", "kernel", "run")
+
+
+def read_job(source: str | Path | Mapping[str, Any]) -> Job:
+    """Paths inside a run file are relative to that file."""
+    if isinstance(source, Mapping):
+        return _job(source, Path(), None)
+    path = Path(source)
+    try:
+        content = path.read_bytes()
+        tables = tomllib.loads(content.decode("utf-8-sig"))
+    except OSError as error:
+        raise InputError(
+            f"cannot read the run file {path}: {error.strerror}. `certmc init` writes an example"
+        ) from None
+    except UnicodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8") from None
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(
+            f"{path} is not valid TOML: {error}. Text goes in straight quotes, numbers take a "
+            "decimal point, true and false are lower case, and comments start with #"
+        ) from None
+    with _within(f"{path}:"):
+        return _job(tables, path.parent, hashlib.sha256(content).hexdigest())
+
+
+def _job(given: Mapping[str, Any], directory: Path, digest: str | None) -> Job:
+    tables = fold_keys(given)
+    for name in tables:
+        if name not in _TABLES:
+            raise unknown("table", name, _TABLES)
+    with _within("[lattice]"):
+        fields = _table(tables.get("lattice"))
+        if isinstance(fields.get("edges"), str):
+            fields["edges"] = directory / fields["edges"]
+        lattice = Lattice(**fields)
+    with _within("[model]"):
+        fields = _table(tables.get("model"))
+        if not MODELS.lookup(fields.get("kind")).in_run_files:
+            raise InputError("this kind of model is built in Python. Use mc.Model and mc.sample")
+        if "lattice" in fields:
+            raise InputError("the lattice has a table of its own, [lattice]")
+        model = MODELS.build(fields | {"lattice": lattice})
+    with _within("[run]"):
+        settings = Settings(**_table(tables.get("run", {})))
+    listed, kernels = tables.get("kernel", []), []
+    for number, table in enumerate(listed if isinstance(listed, list) else [listed], 1):
+        with _within(f"[[kernel]] {number}:"):
+            kernels.append(KERNELS.build(_table(table)))
+    schedule = Schedule(tuple(kernels)) if kernels else None
+    return Job(model, schedule, settings, str(directory), digest)
+
+
+def _table(value: Any) -> dict[str, Any]:
+    if not isinstance(value, Mapping):
+        raise InputError("must be given, as a table of keys. `certmc init` writes an example")
+    return fold_keys(value)
+
+
+@contextlib.contextmanager
+def _within(place: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place} {error}") from None
+
+
+def schema() -> dict[str, Any]:
+    """The JSON Schema of a run file."""
+    models = [each for each in MODELS if each.in_run_files]
+    classes: list[type[Spec]] = [Lattice, Settings, *models, *KERNELS]
+    references, shared = models_json_schema([(each, "validation") for each in classes])
+    definitions = shared["$defs"]
+    for each in (*models, *KERNELS):
+        definition = definitions[each.__name__]
+        definition["properties"].pop("lattice", None)
+        definition["required"] = sorted({"kind", *definition.get("required", [])} - {"lattice"})
+    return {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        "title": "certmc run file",
+        "type": "object",
+        "properties": {
+            "lattice": references[Lattice, "validation"],
+            "model": {"oneOf": [references[each, "validation"] for each in models]},
+            "kernel": {
+                "type": "array",
+                "items": {"oneOf": [references[each, "validation"] for each in KERNELS]},
+            },
+            "run": references[Settings, "validation"],
+        },
+        "required": ["lattice", "model"],
+        "additionalProperties": False,
+        "$defs": definitions,
+    }
