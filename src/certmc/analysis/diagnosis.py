@@ -3,8 +3,7 @@
 from typing import Literal, NamedTuple
 
 _POOR_ACCEPTANCE, _GOOD_ACCEPTANCE = 0.2, 0.5
-_SLOW = 50.0  # draws
-_SLOW_FOR_WHOLE_FLIPS = 10.0
+_FAST, _SLOW = 10.0, 50.0  # draws
 _NEARLY_WHOLE = 0.8
 
 
@@ -21,17 +20,19 @@ def diagnose(
         "Let the run learn the surrogate (leave `surrogate` out), fit more `shells`, lengthen "
         '`warmup`, or make moves smaller, as with move = "restricted_wolff".'
     )
+    healthy = Diagnosis("healthy", "The moves decorrelate the chain.")
+    if tau_int is not None and tau_int <= _FAST:
+        return healthy
     if acceptance is not None and acceptance < _POOR_ACCEPTANCE:
         return Diagnosis("over-confident", f"The true model rejects most proposals. {refit}")
-    whole = move_size is not None and move_size > _NEARLY_WHOLE
-    if whole and (tau_int is None or tau_int > _SLOW_FOR_WHOLE_FLIPS):
+    if move_size is not None and move_size > _NEARLY_WHOLE:
         return Diagnosis(
             "over-confident", f"Moves flip the whole lattice, which changes nothing else. {refit}"
         )
     if tau_int is None or acceptance is None:
         return Diagnosis("undetermined", "Too little changed to judge. Take more draws.")
     if tau_int <= _SLOW:
-        return Diagnosis("healthy", "Moves are accepted, and decorrelate the chain.")
+        return healthy
     if acceptance < _GOOD_ACCEPTANCE:
         return Diagnosis("over-confident", f"Rejections hold the chain back. {refit}")
     return Diagnosis(

@@ -71,7 +71,8 @@ def with_error(mean: float, error: float) -> str:
     if not -10 <= place <= 0:
         power = max(int(f"{mean:e}".split("e")[1]) if mean else place, place + 1)
         return f"{mean / 10.0**power:.{power - place}f}({error / 10.0**place:.0f})e{power:+d}"
-    return f"{mean:.{-place}f}({error / 10.0**place:.0f})"
+    digits = f"{error:.1f}" if place == -1 else f"{error / 10.0**place:.0f}"
+    return f"{mean:.{-place}f}({digits})"
 
 
 def estimate(series: ArrayLike) -> Estimate:
@@ -104,7 +105,9 @@ def estimate(series: ArrayLike) -> Estimate:
     squares = (scaled - scaled.mean()) ** 2
     if drifts(scaled, spread(late)):
         return found.distrusted("the early draws are not in equilibrium; lengthen warmup", True)
-    if r_hat > r_hat_limit(chains, samples) or spread_r_hat > _SPREAD_R_HAT:
+    # Judged within chains, so that their disagreement cannot excuse itself.
+    within = spread(scaled - scaled.mean(axis=1, keepdims=True)).memory
+    if r_hat > r_hat_limit(chains, values.size / (2 * within)) or spread_r_hat > _SPREAD_R_HAT:
         parties = "the chains" if chains > 1 else "the chain's two halves"
         reason = f"{parties} disagree (R-hat {found.r_hat:.3g}); take more draws, or add a kernel"
         return found.distrusted(reason, True)

@@ -9,7 +9,7 @@ import numpy as np
 
 _LONGEST = 1 << 17  # longer chains are first averaged in bins, which keeps the variance of the mean
 _WINDOW_FACTOR = 2.0  # Wolff's S
-_SIGNIFICANT = 3.0
+_SIGNIFICANT, _WORTH_FOLLOWING = 3.5, 0.25  # standard deviations
 
 
 class Spread(NamedTuple):
@@ -23,7 +23,7 @@ class Spread(NamedTuple):
 
 
 def spread(series: np.ndarray) -> Spread:
-    """For a (chain, draw) array of at least four draws, not all equal."""
+    """For a (chain, draw) array of at least four draws."""
     centred = series - series.mean()
     variance = float(np.mean(centred**2))
     chains, draws = series.shape
@@ -39,7 +39,9 @@ def spread(series: np.ndarray) -> Spread:
     # The first factor undoes the bias from the estimated mean; the last term is the chains' ends.
     long_run = (1 + (2 * window + 1) / smooth.size) * 2 * taus[window] * gamma[0] * width
     memory = max(long_run / (2 * variance), taus[: window + 1].max() * gamma[0] * width / variance)
-    return Spread(variance, float(long_run + variance / (2 * draws)), float(max(memory, 0.5)))
+    return Spread(
+        variance, max(0.0, float(long_run + variance / (2 * draws))), float(max(memory, 0.5))
+    )
 
 
 def _autocovariance(centred: np.ndarray) -> np.ndarray:
@@ -56,20 +58,18 @@ def _window(taus: np.ndarray, count: int) -> int:
     scale = _WINDOW_FACTOR / np.log((2 * peak + 1) / (2 * peak - 1))
     settled = np.exp(-lags / scale) < scale / np.sqrt(lags * count)
     window = int(lags[settled.argmax()]) if settled.any() else last
+
+    def significance(reach: int) -> float:
+        # Each lag beyond the window has a noise of 2 tau / sqrt(count), by Bartlett's formula.
+        noise = 2 * peak[window - 1] * np.sqrt((reach - window) / count)
+        return float((taus[reach] - taus[window]) / noise)
+
     reach = 2 * window
     while reach <= last:
-        # Each lag beyond the window has a noise of about 2 tau / sqrt(count), by Bartlett's formula.
-        noise = 2 * peak[window - 1] * np.sqrt((reach - window) / count)
-        stretch = taus[reach] - taus[window]
-        if abs(stretch) > _SIGNIFICANT * noise:
+        if significance(reach) > _SIGNIFICANT:
             window = reach
-            # What was found is a mode with a tail of its own: follow it into the noise.
-            while 2 * window <= last and stretch > 0:
-                stretch = (
-                    taus[2 * window]
-                    - taus[window]
-                    - 2 * peak[window - 1] * np.sqrt(window / count) / 4
-                )
-                window = 2 * window if stretch > 0 else window
+            # That was a slow mode, which has a tail of its own: follow it into the noise.
+            while 2 * window <= last and significance(2 * window) > _WORTH_FOLLOWING:
+                window *= 2
         reach = 2 * max(reach, window)
     return window

@@ -126,6 +126,11 @@ class Ensemble:
 
     def _guarded(self, found: Estimate) -> Estimate:
         """A mode too slow to resolve biases everything, even a series that looks well mixed."""
+        warmup = self.store.founding["warmup"]
+        if found.reliable and warmup["settled"] is False and self.draws <= warmup["draws"]:
+            # A run no longer than the warm-up that failed can only seem settled by luck.
+            reason = f"the chains had not settled in {warmup['draws']:,} draws of warm-up; take more than that"
+            return found.distrusted(reason, True)
         for name in self.model.observables.guides:
             guide = self._own_estimate(name)
             if found.reliable and guide.unmixed:

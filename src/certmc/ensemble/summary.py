@@ -16,9 +16,13 @@ def summarise(ensemble: "Ensemble") -> dict[str, Any]:
     store, model = ensemble.store, ensemble.model
     estimates = {name: ensemble.estimate(name) for name in model.observables.names}
     times = {name: each.tau_int for name, each in estimates.items() if math.isfinite(each.tau_int)}
-    guide_time = max(
-        (times[name] for name in model.observables.guides if name in times), default=None
-    )
+    # A series that barely changed has an autocorrelation time that means nothing.
+    telling = [
+        name
+        for name in model.observables.guides
+        if name in times and (estimates[name].reliable or estimates[name].unmixed)
+    ]
+    guide_time = max((times[name] for name in telling), default=None)
     totals = store.read(len(store.segments) - 1, "restart.")["counts"].sum(axis=0)
     kernels = [
         kernel.summary(row, model)
@@ -54,6 +58,7 @@ def summarise(ensemble: "Ensemble") -> dict[str, Any]:
         "thin": ensemble.request["thin"],
         "save_every": ensemble.request["save_every"],
         "warmup": warmup["draws"],
+        "seconds": sum(each["seconds"] for each in store.segments),
         "cpu_seconds": seconds,
         "certificate": ensemble.certificate.record(),
         "surrogate": ensemble.surrogate,

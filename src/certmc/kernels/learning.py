@@ -9,11 +9,11 @@ from certmc.compute.intrinsics import scratch
 from certmc.compute.routine import Pointer, Routine, call, handles, keeping, pick, routine
 from certmc.kernels.base import Builder, Chain, Pilot
 from certmc.kernels.changes import redo
-from certmc.kernels.compose import repeated
 from certmc.kernels.correction import Workspace, weigher
 from certmc.kernels.local import companion_sweeps
 from certmc.kernels.needs import spin_model, spin_state
 from certmc.kernels.schedule import repeating
+from certmc.kernels.tuning import preferred
 from certmc.models.couplings import Table, Total, total
 from certmc.surrogates import fitting
 from certmc.surrogates.couplings import FEATURES, Couplings, feature_table
@@ -21,7 +21,8 @@ from certmc.surrogates.couplings import FEATURES, Couplings, feature_table
 # Shares of the allowance. Each round samples with the surrogate that the one before it found.
 _ENERGY_ROUNDS = (1 / 64, 1 / 32, 1 / 16, 1 / 2)
 _MOVE_ROUNDS = (1 / 32, 1 / 32, 1 / 16)
-_CANDIDATES, _CANDIDATE_SHARE = 7, 1 / 8
+_CHECK_SHARE = 1 / 24
+_SIZES, _SIZE_SHARE = 7, 1 / 8
 _COLUMNS = len(FEATURES) + 1
 
 
@@ -63,7 +64,12 @@ def learn_surrogate(pilot: Pilot, guess: Couplings, move_for: Callable[..., Buil
         observer = _Observer(local, model.inverse_temperature)
         work = pilot.trial([*helpers, move_for(named(), observer)], pilot.share(share, work)).work
         couplings = fitting.least_variance(couplings, observer.moments())
-    return Fits(by_least_squares, named())
+
+    # Proposals depend on the couplings, so where the features suit the model badly that fit can
+    # run away to a surrogate that freezes the chain. It stands only if no milder one is far better.
+    options = [named(), by_least_squares, dict.fromkeys(names, 0.0)]
+    chosen = preferred(pilot, [move_for(each, None) for each in options], _CHECK_SHARE, 3.0)
+    return Fits(by_least_squares, options[chosen])
 
 
 class _Observer:
@@ -107,26 +113,6 @@ def _observe(data: _Observation, residual_change: float) -> float:
 
 
 def tune_size(pilot: Pilot, largest: int, move_for: Callable[[int], Builder]) -> int:
-    """The size at which the slowest guide observable moves furthest for the work spent.
-
-    Acceptance would be no safe objective: it is highest for moves that do nothing.
-    """
-    observables, sites = pilot.model.observables, pilot.model.site_count
-    sizes = sorted({round(size) for size in np.geomspace(1, largest, _CANDIDATES)})
-    guides, works = [], []
-    for size in sizes:
-        once = move_for(size)
-        work = pilot.trial([once], pilot.share(0.0, 1.0)).work
-        # Cheap moves are bundled, so that a trial sees enough of them and measuring is a small part.
-        times = max(1, int(16 * sites / max(work, 1.0)))
-        bundle = [lambda chain, once=once, times=times: repeated(once(chain), times)]
-        series, work = pilot.trial(bundle, pilot.share(_CANDIDATE_SHARE, work * times))
-        measured = observables.split(series)
-        guides.append(np.array([observables.series(name, measured) for name in observables.guides]))
-        works.append(work)
-    variances = np.concatenate(guides, axis=2).var(axis=(1, 2))
-    if not variances.any() or guides[0].shape[2] < 2:
-        return sizes[len(sizes) // 2]
-    jumps = np.array([(np.diff(each) ** 2).mean(axis=(1, 2)) for each in guides])
-    scores = (jumps[:, variances > 0] / variances[variances > 0]).min(axis=1) / works
-    return sizes[int(scores.argmax())]
+    """The largest size that is about as good as any."""
+    sizes = sorted({round(size) for size in np.geomspace(1, largest, _SIZES)}, reverse=True)
+    return sizes[preferred(pilot, [move_for(size) for size in sizes], _SIZE_SHARE, 1.2)]

@@ -1,6 +1,7 @@
 """Single-site updates at random sites. Any number of them together is reversible."""
 
 import functools
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,9 @@ from certmc.models.couplings import Table, local_change
 from certmc.models.spin_state import values_to_change
 from certmc.models.spins import SpinModel
 from certmc.rng.draws import integer
+
+_PLAYED_STEPS = 3
+_ENUMERABLE_SITES = 12
 
 
 class _Walk(NamedTuple):
@@ -47,6 +51,36 @@ def _walk(data: _Walk) -> float:
     return 0.0
 
 
+class _Jump(NamedTuple):
+    at: Workspace
+    levels: Pointer
+    level_count: int
+
+
+@routine
+def _jump(data: _Jump) -> float:
+    """Propose any state at all, uniformly."""
+    at, length = data.at, 0
+    values = values_to_change(at.spins)
+    for site in range(at.spins.count):
+        at.changes.sites[length], at.changes.others[length] = site, values[site]
+        values[site] = data.levels[integer(at.source, data.level_count)]
+        length += values[site] != at.changes.others[length]
+    at.changes.length[0] = length
+    return 0.0
+
+
+def _nested(steps: int, matrices: list[np.ndarray]) -> np.ndarray:
+    """The corrected walk's matrix, from one step's and from that of the corrected jump."""
+    proposal, acceptance = (
+        np.linalg.matrix_power(matrices[0], steps),
+        matrices[1] * len(matrices[1]),
+    )
+    np.fill_diagonal(acceptance, 1.0)
+    rejected = (proposal * np.maximum(1 - acceptance, 0.0)).sum(axis=1)
+    return np.asarray(proposal * acceptance + np.diag(rejected))
+
+
 def random_sites(
     model: SpinModel, table: Table, inner: Rule, steps: int, corrector: Corrector, outer: Rule
 ) -> Builder:
@@ -55,8 +89,16 @@ def random_sites(
     perceive = corrector.perceiving(functools.partial(table_change, table))
 
     def build(chain: Chain) -> Move:
-        at = Workspace.on(chain, steps)
-        propose = _walk.bind(_Walk(at, table, inner, steps, levels, len(levels)))
-        return Move(corrector.around(propose, at, outer), at.counts, perceive=perceive)
+        at = Workspace.on(chain, max(steps, _ENUMERABLE_SITES))
+        walk = _Walk(at, table, inner, steps, levels, len(levels))
+        move = Move(corrector.around(_walk.bind(walk), at, outer), at.counts, perceive=perceive)
+        if steps <= _PLAYED_STEPS or model.site_count > _ENUMERABLE_SITES:
+            return move
+        # The paths of a long walk are too many to play. Its matrix follows from these two.
+        jump = replace(corrector, observer=None).around(
+            _jump.bind(_Jump(at, levels, len(levels))), at, outer
+        )
+        parts = Move(_walk.bind(walk._replace(steps=1))), Move(jump)
+        return replace(move, parts=parts, combine=functools.partial(_nested, steps))
 
     return build

@@ -7,6 +7,7 @@ for that weight.
 
 import functools
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -34,6 +35,7 @@ from certmc.models.couplings import Interaction
 from certmc.models.spin_state import values_to_change
 from certmc.models.spins import SpinModel
 from certmc.rng.draws import POSITION, buffer_ahead, integer
+from certmc.surrogates.couplings import table_of
 
 _BATCH = 64  # sites whose bonds are drawn together
 _ROOM = (_BATCH + 2) * WIDTH
@@ -180,6 +182,8 @@ def _propose_within(data: _Restricted) -> float:
 def single_cluster(
     model: SpinModel, pairs: Sequence[Interaction], corrector: Corrector, radius: int | None = None
 ) -> Builder:
+    if radius and corrector.residual is None:  # the blocked bonds still need their test
+        corrector = replace(corrector, residual=table_of(model, [], 0.0))
     bonds = site_bonds(model, pairs)
     perceive = corrector.perceiving(functools.partial(bond_change, bonds, False))
 

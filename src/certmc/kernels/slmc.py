@@ -76,9 +76,9 @@ class SLMC(Kernel):
 
     def resolve(self, model: Target) -> Self:
         spins = spin_model(model, self.kind)
-        move = self.move or (
-            "cumulative" if model.opaque or self._beyond_bonds else "swendsen_wang"
-        )
+        implied = [move for move, size in _SIZES.items() if getattr(self, size)]
+        usual = "cumulative" if model.opaque or self._beyond_bonds else "swendsen_wang"
+        move = self.move or (implied[0] if implied else usual)
         for owner, size in _SIZES.items():
             if getattr(self, size) and move != owner:
                 raise InputError(

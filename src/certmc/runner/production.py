@@ -99,6 +99,7 @@ class Production:
             "input_sha256": self._job.input_sha256,
             "environment": environment(),
             "threads": threads,
+            "seconds": now[0] - self._clock[0],
             "cpu_seconds": now[1] - self._clock[1],
             "committed": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
         }
