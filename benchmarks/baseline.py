@@ -9,10 +9,10 @@ def plaquette_metropolis(
     spins: np.ndarray, beta: float, plaquette: float, draws: int, thin: int, seed: int
 ) -> np.ndarray:
     """|m| after every `thin` sweeps."""
-    np.random.seed(seed)
+    state = np.uint64(seed) * np.uint64(0x9E3779B97F4A7C15)
     side = len(spins)
     sums = np.arange(-4, 5)
-    table = np.exp(-2 * beta * (sums.reshape(9, 1) + plaquette * sums.reshape(1, 9)))
+    table = 2.0**53 * np.exp(-2 * beta * (sums.reshape(9, 1) + plaquette * sums.reshape(1, 9)))
     after, before = np.roll(np.arange(side), -1), np.roll(np.arange(side), 1)
     series = np.empty(draws)
     for draw in range(draws):
@@ -27,7 +27,10 @@ def plaquette_metropolis(
                     squares += south * (west * below[left] + east * below[right])
                     own = here[column]
                     chance = table[own * (north + south + west + east) + 4, own * squares + 4]
-                    if chance >= 1 or np.random.random() < chance:
+                    state ^= state << np.uint64(13)  # xorshift, so that the generator costs little
+                    state ^= state >> np.uint64(7)
+                    state ^= state << np.uint64(17)
+                    if np.int64(state >> np.uint64(11)) < chance:
                         here[column] = -own
         series[draw] = abs(spins.mean())
     return series

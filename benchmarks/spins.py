@@ -24,6 +24,10 @@ import certmc as mc
 CRITICAL, CRITICAL_J1_J2 = 2.269185314213022, 2.897
 WARMER = 1.25  # local sweeps resolve their autocorrelation only this far above the critical point
 SECONDS = 1.0
+_MEASURED = """import atexit, pathlib
+atexit.register(lambda: print(pathlib.Path("/proc/self/status").read_text()))
+from certmc.cli.main import main
+main()"""
 
 
 class Rate(NamedTuple):
@@ -131,7 +135,7 @@ def kernels() -> None:
         show(f"Metropolis, {name}", own_sweeps(model), yardstick, same_model=False)
     for name, kernel in (("wolff", mc.Wolff()), ("swendsen_wang", mc.SwendsenWang())):
         for side in (32, 128, 1024):
-            thin, draws = 4 if name == "wolff" else 1, max(200, int(SECONDS * 2e7 / side**2))
+            thin, draws = 4 if name == "wolff" else 1, max(600, int(SECONDS * 4e7 / side**2))
             rates = (
                 ours(square(side), kernel, thin, 2 * draws),
                 peer(square(side), name, thin, draws),
@@ -151,7 +155,7 @@ def learning() -> None:
         f"Plain Metropolis loop, {seconds / 1.5e6 / 6400 * 1e9:.1f} ns a flip", f"{plain:.0f}", "1x"
     )
     for name, kernel in (("`slmc` alone", mc.SLMC()), ("Default schedule", None)):
-        samples = ours(model, kernel, 1, 25_000, chains=4, warmup=None).samples
+        samples = ours(model, kernel, 1, 20_000, chains=4, warmup=None).samples
         row(name, f"{samples:,.0f}", f"{samples / plain:.0f}x")
 
 
@@ -172,21 +176,21 @@ def threads() -> None:
         row(name, f"{one:.2f}", f"{two:.2f}", f"{one / two:.2f}x")
 
 
-def command(tables: str, cache: str, *words: str) -> tuple[float, float]:
+def command(tables: str, cache: str) -> tuple[float, float]:
     """Seconds, and peak memory in MB, of `certmc run` in a new process."""
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "job.toml").write_text(tables)
         began = time.perf_counter()
-        process = subprocess.Popen(
-            [sys.executable, "-m", "certmc", "run", "job.toml", "--threads", "1", *words],
+        done = subprocess.run(
+            [sys.executable, "-c", _MEASURED, "run", "job.toml", "--threads", "1"],
             cwd=folder,
             env=os.environ | {"CERTMC_CACHE": cache},
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            check=True,
         )
-        _, status, usage = os.wait4(process.pid, 0)
-        assert status == 0
-    return time.perf_counter() - began, usage.ru_maxrss / 1024
+        seconds = time.perf_counter() - began
+    return seconds, int(done.stdout.split("VmHWM:")[1].split()[0]) / 1024
 
 
 def overheads() -> None:

@@ -57,7 +57,7 @@ def couplings():
 def lattices(draw, most_sites, fewest_sites=1):
     kind = draw(st.sampled_from([*_AXES, "triangular", "honeycomb", "kagome", "graph"]))
     if kind == "graph":
-        sites = draw(st.integers(max(3, fewest_sites), max(3, min(most_sites, 700))))
+        sites = draw(st.integers(min(max(3, fewest_sites), 600), min(most_sites, 700)))
         site = st.integers(0, sites - 1)
         pairs = st.tuples(site, site).filter(lambda pair: pair[0] < pair[1])
         edges = draw(st.dictionaries(pairs, couplings(), min_size=2, max_size=2 * sites))

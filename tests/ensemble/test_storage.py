@@ -107,7 +107,7 @@ def test_the_record_says_how_the_ensemble_was_made(stored):
         "shape": [6, 5],
         "periodic": [True] * 2,
     }
-    assert identity["schedule"]["kernels"][0]["scale"] == 0.9
+    assert identity["schedule"]["kernels"][0]["scale"] == 0.99
     assert identity["generator"]["name"] == "Philox4x32-10"
     assert founding["warmup"]["draws"] == 20
     assert segment["draws"] == [100, 250]

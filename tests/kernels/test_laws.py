@@ -127,6 +127,18 @@ def test_fast_sweeps_give_the_spins_of_the_enumerated_one(model, local, order):
     assert (moves[0].counts == moves[1].counts).all()
 
 
+@given(ising_models(60_000, 25_000, bonds_only=True), st.integers(2, 4))
+def test_clusters_do_not_depend_on_the_strips(model, threads):
+    build = mc.SwendsenWang().builder(model)
+    chains = bound_chain(model, threads), bound_chain(model, reference=True)
+    moves = list(map(build, chains))
+    with chains[0].team.assembled():
+        for move in 3 * moves:
+            move.routine()
+    assert (chains[0].state.read() == chains[1].state.read()).all()
+    assert (moves[0].counts == moves[1].counts).all()
+
+
 @pytest.mark.parametrize("kernel", [mc.Wolff(repeat=20), mc.SwendsenWang(), mc.Metropolis()])
 def test_a_hub_with_thousands_of_bonds(kernel):
     """On a star, the bonds are independent, so the energy is known."""

@@ -219,20 +219,30 @@ def zeros(_context: Any, value: Any) -> Any:
     )
 
 
+def _gathered_signs(builder: Any, spins: Any, sites: Any) -> Any:
+    kind = ir.VectorType(_BYTE, WIDTH)
+    gathered = kind(None)
+    for lane in range(WIDTH):
+        site = builder.sext(builder.load(builder.gep(sites, [_WORD(lane)])), _WORD)
+        spin = builder.load(builder.gep(spins, [site]))
+        gathered = builder.insert_element(gathered, spin, _INDEX(lane))
+    return builder.icmp_signed("<", gathered, kind(None))
+
+
 @intrinsic
 def negatives(_context: Any, spins: Any, sites: Any) -> Any:
     """All ones in each lane whose site, of the eight listed, holds a negative byte."""
+    return LanesType(1)(spins, sites), lambda _c, builder, _s, values: _stack(
+        builder, [builder.sext(_gathered_signs(builder, *values), _ROW)]
+    )
 
-    def emit(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
-        kind = ir.VectorType(_BYTE, WIDTH)
-        gathered = kind(None)
-        for lane in range(WIDTH):
-            site = builder.sext(builder.load(builder.gep(values[1], [_WORD(lane)])), _WORD)
-            spin = builder.load(builder.gep(values[0], [site]))
-            gathered = builder.insert_element(gathered, spin, _INDEX(lane))
-        return _stack(builder, [builder.sext(builder.icmp_signed("<", gathered, kind(None)), _ROW)])
 
-    return LanesType(1)(spins, sites), emit
+@intrinsic
+def sign_pattern(_context: Any, spins: Any, sites: Any) -> Any:
+    """The same, as the eight low bits of an integer."""
+    return types.int64(spins, sites), lambda _c, builder, _s, values: builder.zext(
+        builder.bitcast(_gathered_signs(builder, *values), _BYTE), _WORD
+    )
 
 
 @intrinsic

@@ -11,7 +11,7 @@ import ctypes
 import functools
 import inspect
 import struct
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
@@ -19,7 +19,7 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic, register_jitable
+from numba.extending import intrinsic, overload, register_jitable
 
 from certmc.compute import cache
 
@@ -35,6 +35,19 @@ def portable(function: Function) -> Function:
     """Let compiled code inline this plain function. It may neither allocate nor raise."""
     register_jitable(forceinline=True, **_OPTIONS)(function)
     return function
+
+
+def by_type(versions: Mapping[type, Function]) -> Any:
+    """One function for compiled code, which is the version for its first argument's `NamedTuple`."""
+
+    def generic(*_arguments: Any) -> Any:
+        raise TypeError("this function exists in compiled code only")
+
+    @overload(generic, strict=False, jit_options={"forceinline": True, **_OPTIONS})
+    def choose(*arguments: Any) -> Function:
+        return versions[arguments[0].instance_class]
+
+    return generic
 
 
 class Routine:

@@ -5,14 +5,13 @@ leading digits of every spin's threshold are assembled as bit planes, and compar
 its own uniform. The few spins that tie are then settled singly.
 """
 
-import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from certmc.compute import lanes
-from certmc.compute.intrinsics import atomic_add, lowest_bit, offset, rarely, scratch
+from certmc.compute.intrinsics import atomic_add, lowest_bit, offset, opaque, rarely, scratch
 from certmc.compute.lanes import WIDTH, Words
 from certmc.compute.memory import aligned
 from certmc.compute.routine import Pointer, portable, routine
@@ -34,32 +33,49 @@ from certmc.rng.draws import Source, bernoulli_at
 from certmc.rng.stream import PAIRS, leading_planes
 
 GRAIN = 48  # tasks
-_CASE_WORDS = CASE_LIMIT * WIDTH
+_GROUPS = CASE_LIMIT.bit_length()  # each group at least doubles the number of cases
+_ROW_WORDS = _GROUPS * (GROUP_LIMIT + 1) * WIDTH
 
 
 class Cases(NamedTuple):
-    firsts: Pointer  # by environment
-    chances: Pointer
-    digits: Pointer  # each case's leading digits as whole words: the even ones, then the odd ones
+    """For each environment, a list of cases: a usual one, then all whose threshold differs from it."""
+
+    bounds: Pointer  # by environment
+    rows: Pointer  # for each listed case, and each group: the row of the spins with its count
+    digits: Pointer  # the usual case's leading digits as whole words, then how the others' differ
+    sizes: Pointer  # of each environment's groups
+    chance_bounds: Pointer  # by environment
+    chances: Pointer  # of every case, with the last group's count varying fastest
     complements: Pointer  # four words for each count: the complements of its binary digits
 
 
 def tabulate_cases(plan: BlockPlan, weights: Sequence[float], unit: float, rule: Rule) -> Cases:
     """The chances, from the same fixed-point sums that `update_sites` forms."""
-    sums, firsts = [], []
+    rows, differences, chances, all_sizes = [], [], [], []
     for environment in plan.environments:
-        firsts.append(len(sums))
-        shares = [
-            [round(weights[family] / unit) * (size - 2 * broken) for broken in range(size + 1)]
-            for family, size in environment
-        ]
-        sums += map(sum, itertools.product(*shares))
-    chances = acceptance_chances(-2.0 * unit * np.array(sums, np.int64), rule)
-    places = LEADING - 1 - np.arange(LEADING).reshape(PAIRS, 2).T.ravel()
-    digits = -((thresholds_of(chances)[:, None] >> places) & 1).astype(np.int64)
-    complements = ((np.arange(GROUP_LIMIT + 1)[:, None] >> np.arange(4)) & 1) - 1
-    words = (aligned(each).view(np.uint64) for each in (digits, complements.astype(np.int64)))
-    return Cases(np.array(firsts), chances, *words)
+        sizes = np.array([size for _, size in environment], np.int64)
+        fixed = np.array([round(weights[family] / unit) for family, _ in environment], np.int64)
+        broken = np.array(list(np.ndindex(*(sizes + 1))), np.int64)
+        chances.append(acceptance_chances(-2.0 * unit * ((sizes - 2 * broken) @ fixed), rule))
+        thresholds = thresholds_of(chances[-1])
+        usual = np.bincount(thresholds).argmax()
+        listed = thresholds != usual
+        differences.append(np.append(usual, thresholds[listed] ^ usual))
+        all_sizes.append(np.pad(sizes, (0, _GROUPS - len(sizes))))
+        own_rows = broken[listed] + (sizes + 1).cumsum() - (sizes + 1)
+        rows.append(np.pad(own_rows * WIDTH, ((1, 0), (0, _GROUPS - len(sizes)))))
+    places = LEADING - 1 - np.arange(LEADING).reshape(PAIRS, 2).T.ravel()  # even digits, then odd
+    digits = -(np.concatenate(differences)[:, None] >> places & 1)
+    complements = (np.arange(GROUP_LIMIT + 1)[:, None] >> np.arange(4) & 1) - 1
+    return Cases(
+        np.cumsum([0, *map(len, differences)]),
+        np.concatenate(rows),
+        aligned(digits).view(np.uint64),
+        np.array(all_sizes),
+        np.cumsum([0, *map(len, chances)]),
+        np.concatenate(chances),
+        aligned(complements).view(np.uint64),
+    )
 
 
 class BlockUpdate(NamedTuple):
@@ -72,20 +88,29 @@ class BlockUpdate(NamedTuple):
 
 @routine
 def update_blocks(data: BlockUpdate, first: int, end: int, base: int) -> float:
-    blocks, words = data.blocks, data.words
-    members = scratch(_CASE_WORDS, np.uint64)  # for each case, the spins that are in it
+    blocks, words, cases = data.blocks, data.words, data.cases
+    members = scratch(_ROW_WORDS, np.uint64)  # for each group and count, the spins that have it
     drawn, wanted = scratch(96, np.uint64), scratch(96, np.uint64)
     accepted = lanes.splat(0)
     for task in range(first, end):
         word, pattern = blocks.tasks[2 * task], blocks.tasks[2 * task + 1]
-        first_case = data.cases.firsts[blocks.program[pattern + ENVIRONMENT]]
-        case_count = _sort_into_cases(data, word, pattern, members)
+        environment, groups = (
+            blocks.program[pattern + ENVIRONMENT],
+            blocks.program[pattern + GROUPS],
+        )
+        _sort_by_counts(data, word, pattern, members)
         even, odd = leading_planes(data.source.key, base + 64 * word)
-        even_wanted = odd_wanted = even & 0
-        for case in range(case_count):
-            spins, digits = lanes.load(members, case * WIDTH), (first_case + case) * LEADING
-            even_wanted |= spins & lanes.spread(data.cases.digits, digits, even)
-            odd_wanted |= spins & lanes.spread(data.cases.digits, digits + PAIRS, even)
+        case, last = cases.bounds[environment], cases.bounds[environment + 1] - 1
+        even_wanted = lanes.spread(cases.digits, case * LEADING, even)
+        odd_wanted = lanes.spread(cases.digits, case * LEADING + PAIRS, even)
+        while case < last:
+            case = opaque(case + 1)
+            rows = offset(cases.rows, case * _GROUPS)
+            spins = lanes.load(members, rows[0])
+            for group in range(1, groups):
+                spins &= lanes.load(members, rows[opaque(group)])
+            even_wanted ^= spins & lanes.spread(cases.digits, case * LEADING, even)
+            odd_wanted ^= spins & lanes.spread(cases.digits, case * LEADING + PAIRS, even)
         lanes.store(wanted, 0, even_wanted)
         lanes.store(wanted, PAIRS * WIDTH, odd_wanted)
         lanes.store(drawn, 0, even)
@@ -99,7 +124,7 @@ def update_blocks(data: BlockUpdate, first: int, end: int, base: int) -> float:
             tied &= ~(uniform ^ threshold)
         flips &= active
         if rarely(lanes.occupied(tied) != 0):
-            flips |= _settle_ties(data, tied, members, first_case, base + 64 * word)
+            flips |= _settle_ties(data, tied, members, pattern, base + 64 * word)
         lanes.store(words, word, lanes.load(words, word) ^ flips)
         accepted += lanes.bit_counts(flips)
     atomic_add(offset(data.counts, counts.ACCEPTED), lanes.lane_sum(accepted))
@@ -107,31 +132,30 @@ def update_blocks(data: BlockUpdate, first: int, end: int, base: int) -> float:
 
 
 @portable
-def _sort_into_cases(data: BlockUpdate, word: int, pattern: int, members: Pointer) -> int:
-    """Fill `members`, and return the number of cases. The last group's count varies fastest."""
+def _sort_by_counts(data: BlockUpdate, word: int, pattern: int, members: Pointer) -> None:
     program, complements = data.blocks.program, data.cases.complements
-    mask, group, case_count = program[pattern + FIRST_MASK] + WIDTH, pattern + HEADER, 1
-    lanes.store(members, 0, ~lanes.splat(0))
+    mask, group, row = program[pattern + FIRST_MASK] + WIDTH, pattern + HEADER, 0
     for _ in range(program[pattern + GROUPS]):
-        options = program[group + 1] + 1
+        size = program[group + 1]
         (ones, twos, fours, eights), group, mask = count_broken(
             data.blocks, data.words, word, group, mask
         )
-        for case in range(case_count - 1, -1, -1):
-            spins = lanes.load(members, case * WIDTH)
-            for broken in range(options):
-                flipped = offset(complements, 4 * broken)
-                low = (ones ^ flipped[0]) & (twos ^ flipped[1])
-                high = (fours ^ flipped[2]) & (eights ^ flipped[3])
-                lanes.store(members, (case * options + broken) * WIDTH, spins & low & high)
-        case_count *= options
-    return case_count
+        for broken in range(size + 1):
+            flipped = offset(complements, 4 * opaque(broken))
+            low = (ones ^ flipped[0]) & (twos ^ flipped[1])
+            lanes.store(members, row, low & (fours ^ flipped[2]) & (eights ^ flipped[3]))
+            row += WIDTH
 
 
 @portable
 def _settle_ties(
-    data: BlockUpdate, tied: Words, members: Pointer, first_case: int, block: int
+    data: BlockUpdate, tied: Words, members: Pointer, pattern: int, block: int
 ) -> Words:
+    environment, groups = (
+        data.blocks.program[pattern + ENVIRONMENT],
+        data.blocks.program[pattern + GROUPS],
+    )
+    sizes = offset(data.cases.sizes, environment * _GROUPS)
     pending = scratch(8, np.uint64)
     lanes.store(pending, 0, tied)
     flips = lanes.splat(0)
@@ -142,10 +166,13 @@ def _settle_ties(
         spin = np.uint64(1) << np.uint64(bit)
         pending[lane] ^= spin
         occupied ^= np.uint64(pending[lane] == 0) << np.uint64(lane)
-        case = 0
-        while not members[case * WIDTH + lane] & spin:
-            case += 1
-        chance = offset(data.cases.chances, first_case + case)
+        case, row = 0, lane
+        for group in range(groups):
+            case *= sizes[group] + 1
+            for broken in range(sizes[group] + 1):
+                case += broken * (members[opaque(row)] & spin != 0)
+                row += WIDTH
+        chance = offset(data.cases.chances, data.cases.chance_bounds[environment] + case)
         leading = threshold_of(chance[0])
         flip = bernoulli_at(data.source, block + 64 * lane + bit, leading, leading, chance, True)
         flips |= lanes.alone(spin * np.uint64(flip), lane)

@@ -4,9 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from certmc.compute.intrinsics import opaque
 from certmc.compute.memory import aligned_zeros
-from certmc.compute.routine import Pointer, portable, routine
+from certmc.compute.routine import Pointer, by_type, portable, routine
 from certmc.models.couplings import Table, local_change
+from certmc.models.lookup import Lookup, looked_up_change
 
 _SLACK = 8  # branch-free loops write a little past the end
 
@@ -27,7 +29,10 @@ class Changes(NamedTuple):
 class Weighing(NamedTuple):
     values: Pointer
     changes: Changes
-    table: Table
+    table: Table | Lookup
+
+
+_change = by_type({Table: local_change, Lookup: looked_up_change})
 
 
 @routine
@@ -36,8 +41,8 @@ def undo(data: Weighing) -> float:
     values, changes = data.values, data.changes
     change = 0.0
     for index in range(changes.length[0] - 1, -1, -1):
-        site, old = changes.sites[index], changes.others[index]
-        change -= local_change(data.table, values, site, old)
+        site, old = changes.sites[opaque(index)], changes.others[index]
+        change -= _change(data.table, values, site, old)
         changes.others[index], values[site] = values[site], old
     return change
 
@@ -45,7 +50,7 @@ def undo(data: Weighing) -> float:
 @portable
 def redo(values: Pointer, changes: Changes) -> None:
     for index in range(changes.length[0]):
-        site = changes.sites[index]
+        site = changes.sites[opaque(index)]
         changes.others[index], values[site] = values[site], changes.others[index]
 
 

@@ -5,6 +5,7 @@ not. One test on the change in (true - cheap) log weight then makes the move rev
 true weight, however poor the cheap one is.
 """
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -19,6 +20,7 @@ from certmc.kernels.base import Chain
 from certmc.kernels.changes import Changes, Weighing, redo, table_change, undo
 from certmc.kernels.needs import spin_state
 from certmc.models.couplings import Interaction, Table
+from certmc.models.lookup import Lookup, build_lookup
 from certmc.models.spin_state import CURRENT, PROPOSED, Spins
 from certmc.models.spins import SpinModel
 from certmc.rng.draws import Source
@@ -32,10 +34,13 @@ class Workspace(NamedTuple):
     source: Source
     changes: Changes
     counts: Pointer
+    plain: bool  # whether to do without fast paths, which are for spins of +1 and -1
 
     @classmethod
     def on(cls, chain: Chain, capacity: int) -> "Workspace":
-        return cls(spin_state(chain).spins, chain.source, Changes.with_room(capacity), counts.new())
+        state = spin_state(chain)
+        plain = state.reference or len(state.model.levels) > 2
+        return cls(state.spins, chain.source, Changes.with_room(capacity), counts.new(), plain)
 
 
 class Correction(NamedTuple):
@@ -63,8 +68,12 @@ class Corrector:
     residual: Table | None
     observer: Callable[[Workspace], Routine] | None = None  # shown every proposal that is weighed
 
+    @functools.cached_property
+    def _lookup(self) -> Lookup | None:
+        return self.residual and build_lookup(self.residual)
+
     def around(self, propose: Routine, at: Workspace, rule: Rule) -> Routine:
-        weigh = self.residual and weigher(at, self.residual)
+        weigh = self.residual and weigher(at, (None if at.plain else self._lookup) or self.residual)
         observe = self.observer and self.observer(at)
         return correct.bind(Correction(at, rule, propose, weigh, observe))
 
@@ -78,7 +87,7 @@ class Corrector:
         return perceive
 
 
-def weigher(at: Workspace, table: Table) -> Routine:
+def weigher(at: Workspace, table: Table | Lookup) -> Routine:
     return undo.bind(Weighing(at.spins.values, at.changes, table))
 
 

@@ -20,7 +20,7 @@ from certmc.surrogates.couplings import FEATURES, Couplings, feature_table
 
 # Shares of the allowance. Each round samples with the surrogate that the one before it found.
 _ENERGY_ROUNDS = (1 / 64, 1 / 32, 1 / 16, 1 / 2)
-_MOVE_ROUNDS = (1 / 32, 1 / 32, 1 / 16)
+_MOVE_ROUNDS = (1 / 256,) * 4 + (1 / 64,) * 3 + (1 / 16,)
 _CHECK_SHARE = 1 / 24
 _SIZES, _SIZE_SHARE = 7, 1 / 8
 _COLUMNS = len(FEATURES) + 1
@@ -60,10 +60,13 @@ def learn_surrogate(pilot: Pilot, guess: Couplings, move_for: Callable[..., Buil
     by_least_squares = named()
 
     local = [feature_table(model, name) for name in names]
+    # Each round's proposals pull the fit to the other side of the answer, so the rounds are pooled.
+    pooled = np.zeros((len(names) + 1,) * 2)
     for share in _MOVE_ROUNDS:
         observer = _Observer(local, model.inverse_temperature)
         work = pilot.trial([*helpers, move_for(named(), observer)], pilot.share(share, work)).work
-        couplings = fitting.least_variance(couplings, observer.moments())
+        pooled += observer.moments()
+        couplings, pooled = fitting.refit(couplings, pooled)
 
     # Proposals depend on the couplings, so where the features suit the model badly that fit can
     # run away to a surrogate that freezes the chain. It stands only if no milder one is far better.

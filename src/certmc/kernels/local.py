@@ -102,9 +102,9 @@ class HeatBath(LocalKernel):
         return super().resolve(two_valued(model, self.kind, "metropolis"))
 
 
-def companion_sweeps(model: SpinModel) -> Metropolis:
-    """Local sweeps to go with a cluster move, at a fraction of its cost."""
-    return Metropolis(repeat=16 if model.block_plan else 1)
+def companion_sweeps(model: SpinModel, packed_sweeps: int = 16) -> Metropolis:
+    """Local sweeps to go with a cluster move. Since that mixes too, they need little damping."""
+    return Metropolis(repeat=packed_sweeps if model.block_plan else 1, scale=0.99)
 
 
 def _weights(model: SpinModel) -> list[float]:

@@ -14,6 +14,7 @@ from certmc.compute.routine import Pointer, Routine, call, portable
 from certmc.rng.chance import threshold_of
 
 RING = 4 * BLOCK
+RING_ROOM = RING + WIDTH
 POSITION, BUFFERED = range(2)
 
 
@@ -63,6 +64,15 @@ def bernoulli_group(
     events, ties = lanes.compare_shorts(leading, thresholds, source.tie_mask)
     within = (1 << size) - 1
     return events & within, rarely(ties & within != 0)
+
+
+@portable
+def own_buffer(source: Source, ring: Pointer, cursor: Pointer) -> Source:
+    """The source with a ring of its own, for a thread that reads addresses already claimed."""
+    cursor[BUFFERED] = 0
+    return Source(
+        source.key, source.tie_mask, cursor, ring, source.fill, source.resolve, source.choose
+    )
 
 
 @portable

@@ -10,7 +10,7 @@ from certmc.compute.lanes import WIDTH, Words
 from certmc.compute.memory import aligned_zeros
 from certmc.compute.routine import Pointer, portable, routine
 from certmc.rng.chance import LEADING, SCALE
-from certmc.rng.draws import POSITION, RING, Source, buffered, integer, next_address
+from certmc.rng.draws import POSITION, RING_ROOM, Source, buffered, integer, next_address
 from certmc.rng.philox import philox
 
 ADDRESS_LIMIT = 1 << 62
@@ -25,7 +25,7 @@ def stream(key: int, position: int = 0) -> Source:
     """The stream with this key. Its whole state is `cursor[POSITION]`."""
     cursor = aligned_zeros(2, np.int64)
     cursor[POSITION] = position
-    ring = aligned_zeros(RING + WIDTH, np.int16)
+    ring = aligned_zeros(RING_ROOM, np.int16)
     source = Source(
         key, SCALE - 1, cursor, ring, _fill.bind(_Key(key)), _resolve.bind(_Key(key)), None
     )

@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from certmc.compute.intrinsics import float_bits, pointer_at
-from certmc.compute.lanes import BLOCK, WIDTH
+from certmc.compute.lanes import BLOCK
 from certmc.compute.routine import Pointer, portable, routine
 from certmc.rng.chance import threshold_of
-from certmc.rng.draws import BUFFERED, POSITION, RING, Source
+from certmc.rng.draws import BUFFERED, POSITION, RING_ROOM, Source
 
 DEPTH = 256
 _ORIGIN = 8 * BLOCK  # every path starts here, as if earlier moves had used all below
@@ -43,7 +43,7 @@ def tape() -> tuple[Tape, Source]:
     sizes = (2, 4, DEPTH, DEPTH, DEPTH)
     reel = Tape._make([*(np.zeros(size, np.int64) for size in sizes), np.ones(1)])
     parts = _fill.bind(reel), _resolve.bind(reel), _choose.bind(reel)
-    return reel, Source(0, 0, reel.cursor, np.zeros(RING + WIDTH, np.int16), *parts)
+    return reel, Source(0, 0, reel.cursor, np.zeros(RING_ROOM, np.int16), *parts)
 
 
 @portable

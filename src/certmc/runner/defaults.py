@@ -7,7 +7,7 @@ import numpy as np
 from certmc.errors import InputError
 from certmc.kernels.base import Kernel
 from certmc.kernels.clusters import SwendsenWang
-from certmc.kernels.local import companion_sweeps
+from certmc.kernels.local import Metropolis, companion_sweeps
 from certmc.kernels.slmc import SLMC
 from certmc.models.base import Target
 from certmc.models.couplings import Interaction
@@ -27,10 +27,9 @@ def _for_spins(model: SpinModel) -> list[Kernel]:
     """Local sweeps, which are ergodic alone; then clusters, where bonds can follow the order."""
     if model.opaque:
         return [SLMC()]
-    local: list[Kernel] = [companion_sweeps(model)]
     joint = [each for each in model.interactions if each.family.arity > 1]
     if joint and all(each.family.arity == 2 for each in joint) and _unfrustrated(model, joint):
-        return [*local, SwendsenWang()]
+        return [companion_sweeps(model), SwendsenWang()]
     nearest = [each for each in joint if each.family.name == "j1"]
     rest = sum(_strength(model, each) for each in joint if each.family.name != "j1")
     if (
@@ -38,8 +37,11 @@ def _for_spins(model: SpinModel) -> list[Kernel]:
         and _unfrustrated(model, nearest)
         and _strength(model, nearest[0]) >= _DOMINANT * rest
     ):
-        return [*local, SLMC()]
-    return local
+        # A corrected cluster move costs as much as 100 packed sweeps. Up to some 10,000 sites those
+        # decorrelate faster, so they get most of the time, though no more than they can use.
+        sweeps = min(model.site_count // 16, 2**21 // model.site_count)
+        return [companion_sweeps(model, max(sweeps, 16)), SLMC()]
+    return [Metropolis(repeat=companion_sweeps(model).repeat)]
 
 
 def _unfrustrated(model: SpinModel, pairs: list[Interaction]) -> bool:

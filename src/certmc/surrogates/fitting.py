@@ -13,6 +13,14 @@ def least_squares(guess: np.ndarray, features: np.ndarray, energies: np.ndarray)
     return least_variance(guess, np.einsum("si,sj->ij", columns, columns))
 
 
+def refit(guess: np.ndarray, moments: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """`least_variance`, and the moments as they would be about its answer, for adding more to."""
+    couplings = least_variance(guess, moments)
+    shift = np.eye(len(moments))
+    shift[-1, :-1] = guess - couplings
+    return couplings, shift @ moments @ shift.T
+
+
 def least_variance(guess: np.ndarray, moments: np.ndarray) -> np.ndarray:
     """The couplings that minimise the mean square of what the surrogate misses.
 
