@@ -211,7 +211,8 @@ def overheads() -> None:
 
     heading("`certmc run`, one thread", "Seconds", "Peak MB")
     small = job(16, "temperature = 2.493\nplaquette = 0.2", "[run]\nseed = 1\ndraws = 2000")
-    sweeps = '[[kernel]]\nkind = "metropolis"\n[run]\nchains = 1\nwarmup = 0\nsave_every = {}\ndraws = {}'
+    sweeps = '[[kernel]]\nkind = "metropolis"\n[run]\nchains = 1\nwarmup = 0\n'
+    sweeps += "save_every = {}\ndraws = {}"
     with tempfile.TemporaryDirectory() as cache:
         for name, tables in {
             "Plaquette model, 16x16, 4 x 2,000 draws, first ever": small,

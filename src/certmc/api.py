@@ -45,7 +45,10 @@ def sample(
 def run(
     source: RunFile, out: str | Path | None = None, threads: int = 1, **options: Any
 ) -> Ensemble:
-    """Carry out a run file, or a dictionary of its tables. Also takes `time_limit` and `checkpoint_every`."""
+    """Carry out a run file, or a dictionary of its tables.
+
+    The options are `time_limit` and `checkpoint_every`, in seconds.
+    """
     return _execute(read_job(source), Execution(threads=threads, **options), out)
 
 

@@ -106,7 +106,7 @@ class Registry(Generic[Registered]):
 
     def register(self, member: Member) -> Member:
         """Class decorator: offer `member` under the default of its `kind` field."""
-        self._classes[member.model_fields["kind"].default] = member
+        self._classes[member.__pydantic_fields__["kind"].default] = member
         return member
 
     def lookup(self, kind: object) -> type[Registered]:

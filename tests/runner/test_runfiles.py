@@ -79,7 +79,8 @@ def test_a_mistake_is_named_before_sampling(tmp_path, old, new, message):
 
 def test_an_edge_list_is_found_beside_its_run_file(tmp_path):
     (tmp_path / "bonds.csv").write_text("0,1,2\n1,2,-1\n")
-    text = '[lattice]\nkind = "graph"\nedges = "bonds.csv"\n[model]\nkind = "ising"\nbeta = 1\nj1 = 0.5'
+    text = '[lattice]\nkind = "graph"\nedges = "bonds.csv"\n'
+    text += '[model]\nkind = "ising"\nbeta = 1\nj1 = 0.5'
     (tmp_path / "job.toml").write_text(text)
     assert mc.energy(read_job(tmp_path / "job.toml").model, [1, 1, -1]) == -1.5
     stored = mc.run(tmp_path / "job.toml", out=tmp_path / "run")

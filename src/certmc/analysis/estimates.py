@@ -128,7 +128,7 @@ def derive(function: Callable[..., float], parts: Sequence[Estimate]) -> Estimat
         for part in parts:
             if part.reason:
                 return Estimate(value).distrusted(part.reason, part.unmixed)
-        projected = np.zeros(np.shape(parts[0].series))
+        projected = np.zeros_like(np.asarray(parts[0]))
         for index, part in enumerate(parts):
             step = np.eye(len(parts))[index] * part.error
             slope = (function(*(means + step)) - function(*(means - step))) / (2 * part.error)

@@ -43,7 +43,11 @@ class Check(Spec):
 
     def judge(self, findings: Iterable[Finding]) -> Gate:
         found = list(findings)
-        common = {"stage": self.stage, "checks": self.checks, "mandatory": self.mandatory}
+        common: dict[str, Any] = {
+            "stage": self.stage,
+            "checks": self.checks,
+            "mandatory": self.mandatory,
+        }
         if not found:
             return Gate(status="not checked", cause=self.if_unused, **common)
         worst = max(found, key=lambda finding: finding.value)

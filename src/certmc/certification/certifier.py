@@ -32,7 +32,8 @@ def _certify_spins(model: SpinModel, schedule: Schedule, seed: int, threads: int
             gates[name] = check.judge(each for each in findings if each.gate == name)
     slab = ", a slab of the full lattice" * (system.site_count < model.site_count)
     return Certificate(
-        claim=f"{exact.claim}, with the frozen couplings; identities checked on {system.system_name}{slab}",
+        claim=f"{exact.claim}, with the frozen couplings; "
+        f"identities checked on {system.system_name}{slab}",
         gates=gates,
         contracts=tuple(kernel.contract(model) for kernel in schedule.kernels),
         spectral_gap=exact.spectral_gap,

@@ -101,7 +101,7 @@ class ReusedDraws(HeatBath):
 @routine
 def _flip_all(spins: Spins) -> float:
     values = values_to_change(spins)
-    for site in range(spins.count):
+    for site in range(spins.size):
         values[site] = -values[site]
     return 0.0
 

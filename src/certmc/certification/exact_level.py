@@ -128,7 +128,8 @@ def _invariance(
         yield finding("row_sums", errors[worst], name, f"{label}, from {_show(exact, worst)}")
         errors = markov.stationarity_residuals(matrix, law)
         worst = int(errors.argmax())
-        witness = f"{label} changes the probability of {_show(exact, worst)} by {errors[worst]:.3g} of itself"
+        state = _show(exact, worst)
+        witness = f"{label} changes the probability of {state} by {errors[worst]:.3g} of itself"
         yield finding("stationarity", errors[worst], name, witness)
         if reversible:
             errors = markov.balance_residuals(matrix, law)

@@ -29,8 +29,9 @@ _EXAMPLES = {
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
 app = typer.Typer(
-    help="Monte Carlo that certifies its kernels before it samples.\n\nExit codes: 0 done, 1 failed, "
-    "2 bad input, 3 a gate or checksum failed, 75 stopped early and resumable.",
+    help="Monte Carlo that certifies its kernels before it samples.\n\n"
+    "Exit codes: 0 done, 1 failed, 2 bad input, 3 a gate or checksum failed, "
+    "75 stopped early and resumable.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -72,7 +73,7 @@ def run(
     checkpoint_every: Annotated[float, typer.Option(help="Seconds between commits.")] = 60.0,
     as_json: Json = False,
 ) -> None:
-    """Warm up, freeze, certify, sample and print the estimates. Run it again to resume or extend."""
+    """Warm up, freeze, certify, sample and print estimates. Run it again to resume or extend."""
     with _reporting(as_json):
         options = {
             "time_limit": time_limit and _duration(time_limit),
@@ -111,7 +112,8 @@ def verify(directory: Directory, as_json: Json = False) -> None:
     """Check every file of an ensemble against its checksum."""
     with _reporting(as_json):
         report = verification.verify(directory)
-        text = "Verified {files} files, holding {draws:,} draws a chain.\nidentity {identity}\ntip      {tip}"
+        text = "Verified {files} files, holding {draws:,} draws a chain.\n"
+        text += "identity {identity}\ntip      {tip}"
         _show(as_json, report, text.format(**report))
 
 

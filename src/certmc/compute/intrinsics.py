@@ -103,7 +103,7 @@ def bit_count(_context: Any, _word: Any) -> Any:
 def opaque(_context: Any, _value: Any) -> Any:
     """The integer itself, hidden from the optimiser.
 
-    On the index of a loop that runs a few times, it prevents unrolling that costs more than it saves.
+    On the index of a short loop, it prevents unrolling that would cost more than it saves.
     """
 
     def emit(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:

@@ -130,7 +130,7 @@ def load(_context: Any, words: Any, _index: Any) -> Any:
     kind = ir.VectorType(ir.IntType(words.dtype.bitwidth), WIDTH)
 
     def emit(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
-        loaded = builder.load(_cast_at(builder, *values, kind), align=1)
+        loaded = builder.load(_cast_at(builder, values[0], values[1], kind), align=1)
         return _stack(builder, [builder.sext(loaded, _ROW)])
 
     return LanesType(1)(words, types.int64), emit
@@ -154,7 +154,7 @@ def store(_context: Any, words: Any, _index: Any, value: Any) -> Any:
     kind = ir.VectorType(ir.IntType(words.dtype.bitwidth), WIDTH)
 
     def emit(_context: Any, builder: Any, _signature: Any, values: Any) -> None:
-        first = _cast_at(builder, *values[:2], kind)
+        first = _cast_at(builder, values[0], values[1], kind)
         for row in range(value.rows):
             target = builder.gep(first, [_WORD(row)])
             builder.store(
@@ -251,7 +251,7 @@ def sign_bits(_context: Any, spins: Any, _index: Any) -> Any:
 
     def emit(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
         kind = ir.VectorType(_BYTE, 64)
-        loaded = builder.load(_cast_at(builder, *values, kind), align=1)
+        loaded = builder.load(_cast_at(builder, values[0], values[1], kind), align=1)
         return builder.bitcast(builder.icmp_signed("<", loaded, kind(None)), _WORD)
 
     return types.uint64(spins, types.int64), emit
@@ -264,7 +264,7 @@ def store_signs(_context: Any, spins: Any, _index: Any, _word: Any) -> Any:
     def emit(_context: Any, builder: Any, _signature: Any, values: Any) -> None:
         kind = ir.VectorType(_BYTE, 64)
         signs = builder.select(builder.bitcast(values[2], _FLAGS), kind([-1] * 64), kind([1] * 64))
-        builder.store(signs, _cast_at(builder, *values[:2], kind), align=1)
+        builder.store(signs, _cast_at(builder, values[0], values[1], kind), align=1)
 
     return types.void(spins, types.int64, types.uint64), emit
 
@@ -284,7 +284,7 @@ def transpose_digits(_context: Any, numbers: Any, _index: Any, planes: Any) -> A
             parts[power // 8] = builder.select(flags, raised, parts[power // 8])
         high = builder.shl(builder.zext(parts[1], wide), wide([8] * 64))
         joined = builder.or_(high, builder.zext(parts[0], wide))
-        builder.store(joined, _cast_at(builder, *values[:2], wide), align=2)
+        builder.store(joined, _cast_at(builder, values[0], values[1], wide), align=2)
 
     return types.void(numbers, types.int64, planes), emit
 

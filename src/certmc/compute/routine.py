@@ -28,7 +28,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OPTIONS = {"_nrt": False, "error_model": "numpy"}
 _HANDLE = types.UniTuple(types.int64, 2)
-_C_TYPES = {int: ctypes.c_int64, float: ctypes.c_double}
+_C_TYPES: dict[type, Any] = {int: ctypes.c_int64, float: ctypes.c_double}
 
 
 def portable(function: Function) -> Function:
@@ -37,14 +37,14 @@ def portable(function: Function) -> Function:
     return function
 
 
-def by_type(versions: Mapping[type, Function]) -> Any:
-    """One function for compiled code, which is the version for its first argument's `NamedTuple`."""
+def by_type(versions: Mapping[type, Callable[..., Any]]) -> Any:
+    """A function for compiled code that is the version for its first argument's `NamedTuple`."""
 
     def generic(*_arguments: Any) -> Any:
         raise TypeError("this function exists in compiled code only")
 
     @overload(generic, strict=False, jit_options={"forceinline": True, **_OPTIONS})
-    def choose(*arguments: Any) -> Function:
+    def choose(*arguments: Any) -> Callable[..., Any]:
         return versions[arguments[0].instance_class]
 
     return generic
@@ -158,7 +158,8 @@ def _lay_out(value: Any, block: bytearray) -> Hashable:
         if not value.flags.c_contiguous:
             raise TypeError("a routine's arrays must be contiguous")
         block += struct.pack("q", value.ctypes.data)
-        return value.dtype
+        element: Hashable = np.dtype(value.dtype.name)
+        return element
     if value is None or isinstance(value, Routine):
         block += struct.pack("qq", *(value.handle if value else (0, 0)))
         return Routine

@@ -69,6 +69,10 @@ class Ensemble:
         kernels = self.store.founding["identity"]["schedule"]["kernels"]
         return next((dict(each["surrogate"]) for each in kernels if "surrogate" in each), None)
 
+    def replicas(self) -> list["Ensemble"]:
+        """One ensemble for each rung of a tempering ladder; without tempering, just this one."""
+        return [self]
+
     def history(self, name: str) -> np.ndarray:
         """An observable's value at every draw, as a (chain, draw) array."""
         return self.model.observables.series(name, self._measured).copy()
@@ -129,8 +133,8 @@ class Ensemble:
         warmup = self.store.founding["warmup"]
         if found.reliable and warmup["settled"] is False and self.draws <= warmup["draws"]:
             # A run no longer than the warm-up that failed can only seem settled by luck.
-            reason = f"the chains had not settled in {warmup['draws']:,} draws of warm-up; take more than that"
-            return found.distrusted(reason, True)
+            reason = f"the chains had not settled in {warmup['draws']:,} draws of warm-up"
+            return found.distrusted(f"{reason}; take more draws than that", True)
         for name in self.model.observables.guides:
             guide = self._own_estimate(name)
             if found.reliable and guide.unmixed:

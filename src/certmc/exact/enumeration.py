@@ -13,7 +13,7 @@ STATE_LIMIT = 1 << 20
 
 
 def all_states(model: SpinModel, limit: int = STATE_LIMIT) -> np.ndarray:
-    """Every state's levels. Digit i of a row's number, in base q, is the level's index at site i."""
+    """Every state's levels. Digit i of a row's number, in base q, is site i's level's index."""
     base, sites = len(model.levels), model.site_count
     if sites > limit.bit_length() or base**sites > limit:
         raise InputError(

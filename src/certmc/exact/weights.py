@@ -53,7 +53,7 @@ def _placed(lattice: Lattice, motif: Motif, near: tuple[int, ...] | None) -> np.
             anchors[axis] = anchors[axis][((reached >= 0) & (reached < length)).all(axis=0)]
     columns = []
     for cell, point in zip(cells, motif, strict=True):
-        coordinates = np.ix_(*map(np.add, anchors, cell), [point[-1]])
+        coordinates = np.ix_(*map(np.add, anchors, cell), np.array(point[-1:]))
         columns.append(np.ravel_multi_index(coordinates, lattice.grid, mode="wrap").ravel())
     return np.column_stack(columns)
 

@@ -52,7 +52,7 @@ class _Stages(NamedTuple):
 def _flip_freely(data: _Stages) -> float:
     """Flip each cluster with probability 1/2, by the uniform at its first site."""
     at, forest = data.free.at, data.free.forest
-    count, tally = at.spins.count, at.counts
+    count, tally = at.spins.size, at.counts
     clusters, accepted = tally[counts.PROPOSALS], tally[counts.ACCEPTED]
     call(data.link)
     blocks = (count + BLOCK - 1) // BLOCK
@@ -67,7 +67,7 @@ def _flip_freely(data: _Stages) -> float:
 
 @routine
 def _toss(data: _Free, first_block: int, end_block: int, base: int) -> float:
-    source, count = data.at.source, data.at.spins.count
+    source, count = data.at.source, data.at.spins.size
     digits, halves = scratch(BLOCK, np.int16), scratch(WIDTH, np.int16)
     lanes.store(halves, 0, lanes.splat(threshold_of(0.5)))
     clusters, accepted = 0, 0
@@ -128,7 +128,7 @@ class _InTurn(NamedTuple):
 def _test_in_turn(data: _InTurn) -> float:
     call(data.link)
     parents, successors = data.turns.parents, data.turns.successors
-    count, clusters = data.turns.at.spins.count, 0
+    count, clusters = data.turns.at.spins.size, 0
     for site in range(count):
         root = parents[parents[site]]
         parents[site], successors[site] = root, 0

@@ -83,7 +83,7 @@ class Kernel(Spec, abc.ABC):
     """A Markov move. Register a subclass in `KERNELS` to name it in run files."""
 
     kind: str
-    repeat: Integer = Field(1, ge=1, le=2**40, description="Applications in each pass.")
+    repeat: Integer = Field(default=1, ge=1, le=2**40, description="Applications in each pass.")
     unit: ClassVar[str]  # what one application is
     bytes_per_site: ClassVar[int] = 0  # working memory for each chain
 

@@ -38,7 +38,7 @@ _ROW_WORDS = _GROUPS * (GROUP_LIMIT + 1) * WIDTH
 
 
 class Cases(NamedTuple):
-    """For each environment, a list of cases: a usual one, then all whose threshold differs from it."""
+    """For each environment: a usual case, then all those whose threshold differs from it."""
 
     bounds: Pointer  # by environment
     rows: Pointer  # for each listed case, and each group: the row of the spins with its count
@@ -63,7 +63,10 @@ def tabulate_cases(plan: BlockPlan, weights: Sequence[float], unit: float, rule:
         differences.append(np.append(usual, thresholds[listed] ^ usual))
         all_sizes.append(np.pad(sizes, (0, _GROUPS - len(sizes))))
         own_rows = broken[listed] + (sizes + 1).cumsum() - (sizes + 1)
-        rows.append(np.pad(own_rows * WIDTH, ((1, 0), (0, _GROUPS - len(sizes)))))
+        rows.append(np.zeros((len(own_rows) + 1, _GROUPS), np.int64))
+        rows[-1][1:] = np.reshape(
+            [np.resize(each, _GROUPS) for each in own_rows * WIDTH], (-1, _GROUPS)
+        )
     places = LEADING - 1 - np.arange(LEADING).reshape(PAIRS, 2).T.ravel()  # even digits, then odd
     digits = -(np.concatenate(differences)[:, None] >> places & 1)
     complements = (np.arange(GROUP_LIMIT + 1)[:, None] >> np.arange(4) & 1) - 1
@@ -106,8 +109,8 @@ def update_blocks(data: BlockUpdate, first: int, end: int, base: int) -> float:
         while case < last:
             case = opaque(case + 1)
             rows = offset(cases.rows, case * _GROUPS)
-            spins = lanes.load(members, rows[0])
-            for group in range(1, groups):
+            spins = lanes.load(members, rows[0]) & lanes.load(members, rows[1])
+            for group in range(2, groups):
                 spins &= lanes.load(members, rows[opaque(group)])
             even_wanted ^= spins & lanes.spread(cases.digits, case * LEADING, even)
             odd_wanted ^= spins & lanes.spread(cases.digits, case * LEADING + PAIRS, even)

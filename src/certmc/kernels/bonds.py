@@ -121,7 +121,7 @@ def draw_singly(
     values: Pointer,
     product: int,
 ) -> int:
-    """The same, bond by bond. `span` is the first bond, their number, and the site they start from."""
+    """The same, bond by bond. `span` is the first bond, their number, and their site."""
     (first, size, site), leading, opened = span, buffered(source, position), 0
     for each in range(size):
         bond = first + each

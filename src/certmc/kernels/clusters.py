@@ -38,7 +38,7 @@ class ClusterKernel(Kernel):
 
 @KERNELS.register
 class Wolff(ClusterKernel):
-    """Flip one cluster. The number of clusters in a pass is fixed: a rule on their sizes is biased."""
+    """Flip one cluster. Their number in a pass is fixed, as a rule on their sizes is biased."""
 
     kind: Literal["wolff"] = "wolff"
     unit = "one cluster"

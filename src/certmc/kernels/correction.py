@@ -112,5 +112,5 @@ def correct(data: Correction) -> float:
             spins.opaque_energy[CURRENT] = spins.opaque_energy[PROPOSED]
         tally[counts.LOCAL_EVALUATIONS] += size
         tally[counts.WORK] += size * counts.CLUSTER_WORK
-    counts.count_proposal(tally, size, accepted and size > 0, spins.count)
+    counts.count_proposal(tally, size, accepted and size > 0, spins.size)
     return 0.0

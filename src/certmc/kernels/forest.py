@@ -50,7 +50,7 @@ class _Parts(NamedTuple):
 
 def new_forest(at: Workspace, bonds: Bonds, team: Team) -> tuple[Forest, Routine]:
     """A forest, and the routine that grows it afresh."""
-    count, width, rows = at.spins.count, bonds.kinds.width, bonds.kinds.rows
+    count, width, rows = at.spins.size, bonds.kinds.width, bonds.kinds.rows
     strips = max(1, min(team.size, len(rows), count // _STRIP_SITES))
     starts = np.arange(strips + 1) * len(rows) // strips * width
     forest = Forest(team, strips, starts, aligned_zeros(count + WIDTH, np.int32))
@@ -67,7 +67,7 @@ def new_forest(at: Workspace, bonds: Bonds, team: Team) -> tuple[Forest, Routine
 @routine
 def _link(parts: _Parts) -> float:
     data = parts.linking
-    forest, count, width = data.forest, data.at.spins.count, data.bonds.kinds.width
+    forest, count, width = data.forest, data.at.spins.size, data.bonds.kinds.width
     values_to_change(data.at.spins)
     base = claim(data.at.source, data.addresses[count // width])
     launch(forest.team, parts.link_strips, 0, forest.strips, 1, base)
@@ -93,7 +93,7 @@ def _link_strips(parts: _Parts, first: int, last: int, base: int) -> float:
 
 @routine
 def _link_rows(data: _Linking, first: int, last: int, low: int, high: int, base: int) -> float:
-    """Link those bonds of some rows that reach [low, high). Nothing branches on a spin or a draw."""
+    """Link the rows' bonds that reach [low, high). Nothing branches on a spin or a draw."""
     bonds, parents, values = data.bonds, data.forest.parents, data.at.spins.values
     source, width = (
         own_buffer(data.at.source, scratch(RING_ROOM, np.int16), scratch(2, np.int64)),
@@ -129,7 +129,7 @@ def _link_rows(data: _Linking, first: int, last: int, low: int, high: int, base:
             parents[owner] = min(own, reached)
             pending[waiting] = own << 32 | reached << 1
             waiting += (own != owner) & (own != reached)
-            activated += opens
+            activated += int(opens)
         waiting = _unite(parents, pending, waiting)
         while waiting > (_BATCH if position < final else 0):
             waiting = _unite(parents, pending, waiting)

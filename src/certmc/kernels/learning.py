@@ -118,4 +118,4 @@ def _observe(data: _Observation, residual_change: float) -> float:
 def tune_size(pilot: Pilot, largest: int, move_for: Callable[[int], Builder]) -> int:
     """The largest size that is about as good as any."""
     sizes = sorted({round(size) for size in np.geomspace(1, largest, _SIZES)}, reverse=True)
-    return sizes[preferred(pilot, [move_for(size) for size in sizes], _SIZE_SHARE, 1.2)]
+    return int(sizes[preferred(pilot, [move_for(size) for size in sizes], _SIZE_SHARE, 1.2)])

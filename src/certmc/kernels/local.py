@@ -32,7 +32,8 @@ _SCHEDULES = {
 
 class LocalKernel(Kernel):
     order: Annotated[Literal["fixed", "palindromic", "random"] | None, AnyCase] = Field(
-        None, description="Of the sites. The default is fixed, or random for a Python energy."
+        default=None,
+        description="Of the sites. The default is fixed, or random for a Python energy.",
     )
     unit = "sweep: one update for each site, or two if palindromic"
 
@@ -77,11 +78,11 @@ class LocalKernel(Kernel):
 class Metropolis(LocalKernel):
     """Flip a site with probability `scale * min(1, r)`.
 
-    Unscaled, a sweep in fixed order makes some flips for certain, and then cannot reach every state.
+    Unscaled, a sweep in fixed order makes some flips for certain, and cannot reach every state.
     """
 
     kind: Literal["metropolis"] = "metropolis"
-    scale: Real = Field(0.9, gt=0, le=0.99, description="Multiplies every acceptance.")
+    scale: Real = Field(default=0.9, gt=0, le=0.99, description="Multiplies every acceptance.")
 
     @property
     def rule(self) -> Rule:
@@ -147,7 +148,7 @@ class _Sweeps:
                     spins.values, source, tally, sums, self._table.unit, self._rule, order
                 )
             )
-        span, work = (self._plan.layout.span, 1) if self._plan else (spins.count, counts.SITE_WORK)
+        span, work = (self._plan.layout.span, 1) if self._plan else (spins.size, counts.SITE_WORK)
         sweeps = []
         for direction in (1, -1) if self._palindromic else (1,):
             stages = staged(ranges[::direction], grain)

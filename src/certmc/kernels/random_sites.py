@@ -37,7 +37,7 @@ def _walk(data: _Walk) -> float:
     values, length = values_to_change(at.spins), 0
     last = data.level_count - 1
     for _ in range(data.steps):
-        site = integer(at.source, at.spins.count)
+        site = integer(at.source, at.spins.size)
         old = values[site]
         new = data.levels[integer(at.source, last) if last > 1 else 0]
         new = data.levels[last] if new == old else new
@@ -62,7 +62,7 @@ def _jump(data: _Jump) -> float:
     """Propose any state at all, uniformly."""
     at, length = data.at, 0
     values = values_to_change(at.spins)
-    for site in range(at.spins.count):
+    for site in range(at.spins.size):
         at.changes.sites[length], at.changes.others[length] = site, values[site]
         values[site] = data.levels[integer(at.source, data.level_count)]
         length += values[site] != at.changes.others[length]

@@ -126,7 +126,7 @@ class _Whole(NamedTuple):
 @routine
 def _propose(data: _Whole) -> float:
     values_to_change(data.at.spins)
-    call(data.grow, integer(data.at.source, data.at.spins.count))
+    call(data.grow, integer(data.at.source, data.at.spins.size))
     _flip_listed(data.at)
     return 0.0
 
@@ -149,7 +149,7 @@ def _propose_within(data: _Restricted) -> float:
     """
     bonds, free, ball = data.bonds, data.free, data.ball
     values = values_to_change(data.at.spins)
-    seed = integer(data.at.source, data.at.spins.count)
+    seed = integer(data.at.source, data.at.spins.size)
     ball[0], free[seed] = seed, values[seed]
     rim, size = 0, 1
     for _ in range(data.radius):

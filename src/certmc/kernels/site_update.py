@@ -29,7 +29,7 @@ class SiteUpdate(NamedTuple):
 
 @routine
 def update_sites(data: SiteUpdate, first: int, end: int, base: int) -> float:
-    """Offer a flip to every site of some runs. The steps are separate loops, so that one is SIMD."""
+    """Offer a flip to every site of some runs. The steps are separate loops, for SIMD."""
     values, order = data.values, data.order
     digits, thresholds = scratch(RUN_ROOM, np.int16), scratch(RUN_ROOM, np.int16)
     sums, chances = scratch(RUN_ROOM, np.int64), scratch(RUN_ROOM, np.float64)

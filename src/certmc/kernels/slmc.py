@@ -44,17 +44,26 @@ class SLMC(Kernel):
 
     kind: Literal["slmc"] = "slmc"
     move: Annotated[MoveName | None, AnyCase] = Field(
-        None, description="The default is swendsen_wang, or cumulative for a Python energy."
+        default=None, description="The default is swendsen_wang, or cumulative for a Python energy."
     )
     surrogate: dict[str, Coupling] | Path | None = Field(
-        None, description="Couplings, or an ensemble to take them from. By default it is learned."
+        default=None,
+        description="Couplings, or an ensemble to take them from. By default it is learned.",
     )
-    shells: Integer | None = Field(None, ge=1, le=3, description="Shells to learn; 1 by default.")
+    shells: Integer | None = Field(
+        default=None, ge=1, le=3, description="Shells to learn; 1 by default."
+    )
     radius: Integer | None = Field(
-        None, ge=1, le=2**31, description="For restricted_wolff, in bonds. By default it is tuned."
+        default=None,
+        ge=1,
+        le=2**31,
+        description="For restricted_wolff, in bonds. By default it is tuned.",
     )
     steps: Integer | None = Field(
-        None, ge=1, le=_STEP_LIMIT, description="Site updates in a cumulative move; tuned too."
+        default=None,
+        ge=1,
+        le=_STEP_LIMIT,
+        description="Site updates in a cumulative move; tuned too.",
     )
     unit = "one proposal; for swendsen_wang, one for every cluster"
     bytes_per_site = 18

@@ -46,7 +46,7 @@ def staged(ranges: Sequence[tuple[int, int]], grain: int) -> np.ndarray:
 
 @routine
 def sweep(data: Sweep) -> float:
-    sites = data.spins.count
+    sites = data.spins.size
     if data.packed:
         words_to_change(data.spins)
     else:

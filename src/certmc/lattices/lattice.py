@@ -27,20 +27,29 @@ class Lattice(Spec):
 
     kind: Annotated[Kind, AnyCase]
     shape: tuple[Annotated[Integer, Field(ge=1)], ...] = Field(
-        (), description="Unit cells along each axis."
+        default=(), description="Unit cells along each axis."
     )
-    periodic: bool | tuple[bool, ...] = Field(True, description="One flag, or one for each axis.")
+    periodic: bool | tuple[bool, ...] = Field(
+        default=True, description="One flag, or one for each axis."
+    )
     double_bonds: Annotated[Literal["keep", "merge"] | None, AnyCase] = Field(
-        None, description="Whether terms that a short periodic axis makes coincide all count."
+        default=None,
+        description="Whether terms that a short periodic axis makes coincide all count.",
     )
     edges: _EdgeField | None = Field(
-        None, description="For a graph: a file, or rows, of site, site and an optional coupling."
+        default=None,
+        description="For a graph: a file, or rows, of site, site and an optional coupling.",
     )
     sites: Integer | None = Field(
-        None, ge=1, le=SITE_LIMIT, description="For a graph with isolated sites: how many in all."
+        default=None,
+        ge=1,
+        le=SITE_LIMIT,
+        description="For a graph with isolated sites: how many in all.",
     )
     first_site: Literal[0, 1] = Field(
-        0, description="For a graph: the number that `edges` gives the first site.", exclude=True
+        default=0,
+        description="For a graph: the number that `edges` gives the first site.",
+        exclude=True,
     )
 
     @model_validator(mode="before")
@@ -79,7 +88,8 @@ class Lattice(Spec):
             raise InputError(f"periodic needs one flag, or {len(self.shape)}: one for each axis")
         if self.site_count > SITE_LIMIT:
             raise InputError(
-                f"{self.site_count:,} sites are past the limit of {SITE_LIMIT:,}. Use a smaller shape"
+                f"{self.site_count:,} sites are past the limit of {SITE_LIMIT:,}. "
+                "Use a smaller shape"
             )
         return self
 

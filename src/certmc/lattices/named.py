@@ -21,7 +21,8 @@ def _named(kind: str, summary: str) -> _Builder:
         periodic: bool | Sequence[bool] = True,
         double_bonds: Literal["keep", "merge"] | None = None,
     ) -> Lattice:
-        return Lattice(kind=kind, shape=shape, periodic=periodic, double_bonds=double_bonds)
+        fields: dict[str, Any] = {"kind": kind, "shape": shape, "periodic": periodic}
+        return Lattice(**fields, double_bonds=double_bonds)
 
     build.__name__ = build.__qualname__ = kind
     build.__doc__ = f"{summary} `shape` counts unit cells; `periodic` is one flag, or one an axis."

@@ -113,7 +113,7 @@ class Stencil:
         return np.asarray(functools.reduce(np.multiply.outer, sizes).ravel())
 
     def bounds(self, owners: np.ndarray) -> np.ndarray:
-        """Where each kind's entries start in a list sorted by kind, and where the last one's end."""
+        """Where each kind's entries start in a list sorted by kind, and where the list ends."""
         return np.append(0, np.bincount(owners, minlength=len(self.examples)).cumsum())
 
     @functools.cached_property

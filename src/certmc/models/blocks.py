@@ -87,7 +87,9 @@ def plan_blocks(stencil: Stencil) -> BlockPlan | None:
     tasks, ranges, task_count, mask_count = [], [], 0, 0
     for (_, sublattice, environment), kinds in sorted(passes.items()):
         distinct, of_block = sublattices[sublattice]
-        active, pieces = _pieces(distinct, {kind: sum(terms[kind], []) for kind in kinds})
+        active, pieces = _pieces(
+            distinct, {kind: list(itertools.chain(*terms[kind])) for kind in kinds}
+        )
         keys = sorted(pieces)
         stacked = np.stack([active, *(pieces[key] for key in keys)], axis=1)
         starts = np.full(len(distinct), -1)
@@ -140,7 +142,7 @@ def _pieces(
 
 
 def _instructions(environment: Environment, pieces: list[tuple[int, int]]) -> list[int]:
-    by_term = defaultdict(list)
+    by_term: dict[int, list[int]] = defaultdict(list)
     for term, distance in pieces:
         by_term[term] += divmod(distance, 64)
     instructions: list[int] = []

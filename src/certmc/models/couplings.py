@@ -133,7 +133,7 @@ def local_change(table: Table, values: Pointer, site: int, new: int) -> float:
 class Total(NamedTuple):
     table: Table  # with each weight divided by its term's number of sites
     values: Pointer
-    count: int
+    size: int
 
 
 @routine
@@ -141,7 +141,7 @@ def total(data: Total) -> float:
     """The table's sum over the whole lattice."""
     table, values, kinds = data.table, data.values, data.table.kinds
     result, squares = 0.0, 0
-    for row in range(data.count // kinds.width):
+    for row in range(data.size // kinds.width):
         for column in range(kinds.width):
             site, kind = row * kinds.width + column, kinds.rows[row] + kinds.columns[column]
             result += values[site] * local_field(table, values, site, kind)

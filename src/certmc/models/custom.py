@@ -32,10 +32,14 @@ class Model(SpinModel):
 
     in_run_files = False
     kind: Literal["custom"] = "custom"
-    values: tuple[Real, ...] = Field((1.0, -1.0), min_length=2, max_length=_VALUE_LIMIT)
+    values: tuple[Real, ...] = Field(default=(1.0, -1.0), min_length=2, max_length=_VALUE_LIMIT)
     energy: Callable[[np.ndarray], float] = Field(exclude=True)
-    version: str = Field("", description="Change it when the energy changes in an unseen way.")
-    depends_on: tuple[FilePath, ...] = Field((), exclude=True, description="Files that it reads.")
+    version: str = Field(
+        default="", description="Change it when the energy changes in an unseen way."
+    )
+    depends_on: tuple[FilePath, ...] = Field(
+        default=(), exclude=True, description="Files that it reads."
+    )
 
     @field_validator("values")
     @classmethod
@@ -61,7 +65,7 @@ class Model(SpinModel):
         return self.values
 
     @functools.cached_property
-    def levels(self) -> tuple[int, ...]:  # type: ignore[override]
+    def levels(self) -> tuple[int, ...]:
         """Two values are +1 and -1, small whole numbers are themselves, and others are ranked."""
         count = len(self.values)
         if count > 2 and all(

@@ -28,9 +28,11 @@ class Term(Spec):
 
     offsets: tuple[
         tuple[Annotated[Integer, Field(ge=-_REACH_LIMIT, le=_REACH_LIMIT)], ...], ...
-    ] = Field((), description="The spins' offsets from a cell. The term is placed at every cell.")
+    ] = Field(
+        default=(), description="The spins' offsets from a cell. The term is placed at every cell."
+    )
     sites: tuple[Annotated[Integer, Field(ge=0, lt=2**31)], ...] = Field(
-        (), description="Or the numbers of the sites of a single term."
+        default=(), description="Or the numbers of the sites of a single term."
     )
     coupling: Coupling
 
@@ -46,12 +48,14 @@ class Ising(SpinModel):
     """Spins of +1 or -1. Each term adds minus its coupling times the product of its spins to H."""
 
     kind: Literal["ising"] = "ising"
-    j1: Coupling = Field(1.0, description="Nearest neighbours. Positive is ferromagnetic.")
-    j2: Coupling = Field(0.0, description="Second neighbours, by distance.")
-    j3: Coupling = Field(0.0, description="Third neighbours, by distance.")
-    plaquette: Coupling = Field(0.0, description="The four spins of each elementary square.")
-    field: Coupling = Field(0.0, description="Each spin alone.")
-    terms: tuple[Term, ...] = Field((), description="Any further products of spins.")
+    j1: Coupling = Field(default=1.0, description="Nearest neighbours. Positive is ferromagnetic.")
+    j2: Coupling = Field(default=0.0, description="Second neighbours, by distance.")
+    j3: Coupling = Field(default=0.0, description="Third neighbours, by distance.")
+    plaquette: Coupling = Field(
+        default=0.0, description="The four spins of each elementary square."
+    )
+    field: Coupling = Field(default=0.0, description="Each spin alone.")
+    terms: tuple[Term, ...] = Field(default=(), description="Any further products of spins.")
 
     @model_validator(mode="after")
     def _check_terms(self) -> Self:
@@ -59,7 +63,7 @@ class Ising(SpinModel):
         return self
 
     @functools.cached_property
-    def interactions(self) -> list[Interaction]:  # type: ignore[override]
+    def interactions(self) -> list[Interaction]:
         lattice = self.lattice.whole
         found = [
             Interaction(named_family(lattice, name), getattr(self, name))

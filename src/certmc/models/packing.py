@@ -24,7 +24,7 @@ class Layout:
     def __init__(self, stencil: Stencil) -> None:
         self.grid = stencil.grid
         self.periods = [axis.period for axis in stencil.axes]
-        self.tiles = [-(-length // axis.period) for length, axis in zip(self.grid, stencil.axes)]
+        self.tiles = [-(-len(axis.kinds) // axis.period) for axis in stencil.axes]
         self.pitch = -(-math.prod(self.tiles) // BLOCK) * BLOCK  # bits to a sublattice
         self.span = self.pitch * math.prod(self.periods)
         self.stride = self.periods[-2] * self.periods[-1]  # sublattices that share a row
@@ -47,7 +47,7 @@ class Layout:
     def converters(self, values: np.ndarray, words: np.ndarray) -> tuple[Routine, Routine]:
         """Routines that pack `values` into `words`, and unpack them again."""
         rows = outer_sum([np.zeros(1, np.int64), *self._parts[:-2]])
-        # Squeezing out the gaps moves bit i * stride down by i * (stride - 1), a power of two at a time.
+        # Squeezing out the gaps moves bit i * stride down by i * (stride - 1), in binary steps.
         group = 64 // self.stride
         places = [index * self.stride for index in range(group)]
         masks = [sum(1 << place for place in places)]

@@ -36,9 +36,9 @@ _TASK_GRAIN = 256
 
 
 class Spins(NamedTuple):
-    """Spins as bytes and, where the lattice allows, as bits. Each form is made when it is needed."""
+    """Spins as bytes and, where the lattice allows, as bits. Each form is made when needed."""
 
-    count: int
+    size: int
     values: Pointer
     words: Pointer
     valid: Pointer  # which of the two forms are up to date
@@ -163,15 +163,15 @@ def _probe_sites(data: _SiteProbe, address: int) -> float:
     spins, out = data.spins, pointer_at(address, np.float64)
     magnetisation = 0.0
     if present(spins.evaluate):
-        for site in range(spins.count):
+        for site in range(spins.size):
             magnetisation += data.meanings[spins.values[site] + 128]
     else:
         excess = 0
-        for site in range(spins.count):
+        for site in range(spins.size):
             excess += spins.values[site]
         magnetisation = excess
-    out[0] = (spins.opaque_energy[CURRENT] - call(data.terms)) / spins.count
-    out[1] = magnetisation / spins.count
+    out[0] = (spins.opaque_energy[CURRENT] - call(data.terms)) / spins.size
+    out[1] = magnetisation / spins.size
     return 2.0
 
 
@@ -231,6 +231,6 @@ def _probe_blocks(data: _BlockProbe, address: int) -> float:
     for family in range(data.families):
         products = (data.seen[family] - 2 * data.tallies[family + 1]) / data.arities[family]
         energy -= data.couplings[family] * products
-    out[0] = energy / spins.count
-    out[1] = (spins.count - 2 * data.tallies[0]) / spins.count
+    out[0] = energy / spins.size
+    out[1] = (spins.size - 2 * data.tallies[0]) / spins.size
     return 2.0

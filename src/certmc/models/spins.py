@@ -29,8 +29,10 @@ class SpinModel(Target):
     """The weight exp(-beta H). H is the declared interactions, plus any opaque energy."""
 
     lattice: Lattice
-    temperature: Real | None = Field(None, ge=1 / COUPLING_LIMIT, description="Or give `beta`.")
-    beta: Real | None = Field(None, ge=0, le=COUPLING_LIMIT, description="1 / temperature.")
+    temperature: Real | None = Field(
+        default=None, ge=1 / COUPLING_LIMIT, description="Or give `beta`."
+    )
+    beta: Real | None = Field(default=None, ge=0, le=COUPLING_LIMIT, description="1 / temperature.")
 
     def __init__(self, lattice: Any = None, **fields: Any) -> None:
         super().__init__(**fields if lattice is None else {"lattice": lattice, **fields})

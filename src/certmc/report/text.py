@@ -36,7 +36,8 @@ def summary_text(summary: dict[str, Any]) -> str:
         ("Certificate", f"passed: {summary['certificate']['claim']}"),
         (
             "Run",
-            f"{summary['chains']} x {summary['draws']:,} draws{'' if summary['complete'] else ' so far'}"
+            f"{summary['chains']} x {summary['draws']:,} draws"
+            f"{'' if summary['complete'] else ' so far'}"
             f" after {summary['warmup']:,} of warm-up, seed {summary['seed']}, {kept}",
         ),
     ]

@@ -1,1 +1,1 @@
-"""Random streams, the draws that kernels take from them, and the tape that enumerates those draws."""
+"""Random streams, the draws that kernels take, and the tape that enumerates those draws."""

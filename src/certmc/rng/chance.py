@@ -28,4 +28,5 @@ def threshold_of(chance: float) -> int:
 
 def thresholds_of(chances: np.ndarray) -> np.ndarray:
     """`threshold_of`, for tables. The tape checks that the two agree."""
-    return (np.abs(chances) * SCALE).astype(np.int16) ^ np.signbit(chances) * np.int16(SCALE - 1)
+    digits = (np.abs(chances) * SCALE).astype(np.int16)
+    return np.asarray(np.where(np.signbit(chances), SCALE - 1 - digits, digits))

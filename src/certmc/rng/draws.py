@@ -60,7 +60,7 @@ def bernoulli_at(
 def bernoulli_group(
     source: Source, leading: Pointer, thresholds: Pointer, size: int
 ) -> tuple[int, bool]:
-    """Up to eight events at once, as bits, and whether each must go through `bernoulli_at` instead."""
+    """Up to eight events at once, as bits, and whether `bernoulli_at` must say instead."""
     events, ties = lanes.compare_shorts(leading, thresholds, source.tie_mask)
     within = (1 << size) - 1
     return events & within, rarely(ties & within != 0)

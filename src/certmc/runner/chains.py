@@ -62,8 +62,8 @@ def _advance(data: _Loop, first: int, count: int, series_address: int, saved_add
 class Chains:
     """Threads go to separate chains first; any left over share each chain's lattice."""
 
-    def __init__(self, model: Target, count: int, threads: int) -> None:
-        self.model, self._workers = model, min(threads, count)
+    def __init__(self, model: Target, count: int, threads: int, point: str) -> None:
+        self.model, self._workers, self._point = model, min(threads, count), point
         team_size = max(1, min(threads // count, model.site_count // _SITES_PER_THREAD))
         self._teams = [Team.of(team_size) for _ in range(count)]
         self.states = [model.new_state(team) for team in self._teams]
@@ -71,7 +71,7 @@ class Chains:
     def streams(self, seed: int, purpose: Purpose) -> list[Chain]:
         """The chains, each with its own stream for this purpose."""
         return [
-            Chain(state, stream(derive_key(seed, purpose, number)), team)
+            Chain(state, stream(derive_key(seed, purpose, number, self._point)), team)
             for number, (state, team) in enumerate(zip(self.states, self._teams, strict=True))
         ]
 

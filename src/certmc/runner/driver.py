@@ -13,7 +13,7 @@ from certmc.certification.certifier import certify_schedule
 from certmc.compute.memory import require_memory
 from certmc.ensemble.ensemble import Ensemble, load
 from certmc.ensemble.folder import Folder
-from certmc.ensemble.store import Memory, Store
+from certmc.ensemble.store import Memory, Record, Store
 from certmc.errors import InputError
 from certmc.kernels.schedule import Schedule
 from certmc.runner import starts
@@ -51,9 +51,12 @@ def execute(
             if store.draws >= job.settings.draws:
                 return Ensemble(store, job.model, frozen)
             _certified(job, frozen, seed, execution, watch)
-            chains = Chains(job.model, job.settings.chains, execution.threads)
+            chains = Chains(job.model, job.settings.chains, execution.threads, job.point)
         else:
-            seed, chains = _seed(job), Chains(job.model, job.settings.chains, execution.threads)
+            seed, chains = (
+                _seed(job),
+                Chains(job.model, job.settings.chains, execution.threads, job.point),
+            )
             frozen = _found(store, job, schedule, seed, chains, execution, watch)
         Production(job, frozen, seed, chains, store).run(execution, watch)
     return Ensemble(store, job.model, frozen)
@@ -66,7 +69,7 @@ def certify_job(job: Job, execution: Execution, progress: Progress | None) -> Ce
     schedule, seed = _resolved(job), _seed(job)
     with threadpool_limits(1):
         if not schedule.frozen:
-            chains = Chains(job.model, job.settings.chains, execution.threads)
+            chains = Chains(job.model, job.settings.chains, execution.threads, job.point)
             starts.place(chains, job, seed)
             schedule, _ = Warmup(chains, job.settings, seed, watch).freeze(schedule)
         _announce(job, schedule)
@@ -129,7 +132,7 @@ def _resolved(job: Job) -> Schedule:
     return Schedule(kernels, job.settings.schedule).resolve(job.model)
 
 
-def _refrozen(schedule: Schedule, records: list[dict[str, object]]) -> Schedule:
+def _refrozen(schedule: Schedule, records: list[Record]) -> Schedule:
     """The kernels as they were frozen. Their classes are the caller's, registered or not."""
     pairs = zip(schedule.kernels, records, strict=True)
     return replace(schedule, kernels=tuple(type(kernel)(**record) for kernel, record in pairs))

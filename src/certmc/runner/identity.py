@@ -17,7 +17,12 @@ def request_of(job: Job, seed: int) -> Record:
     """All that was asked for and that fixes the draws. Their number is no part of it."""
     settings = {key: each for key, each in job.settings.record().items() if key != "draws"}
     kernels = job.schedule and job.schedule.record()["kernels"]
-    return settings | {"seed": str(seed), "target": job.model.record(), "kernels": kernels}
+    return settings | {
+        "seed": str(seed),
+        "point": job.point,
+        "target": job.model.record(),
+        "kernels": kernels,
+    }
 
 
 def identity_of(job: Job, seed: int, frozen: Schedule, warm_start: Record | None) -> Record:
@@ -41,7 +46,8 @@ def check_same(store: Store, job: Job, seed: int) -> None:
     stored, remedy = store.founding["identity"], _ELSEWHERE.format(path=store.path)
     for field, old, new in _differences(stored["request"], request_of(job, seed), ""):
         raise InputError(
-            f"{store.path} holds a different run: its {field} is {old!r:.80}, not {new!r:.80}. {remedy}"
+            f"{store.path} holds a different run: its {field} is {old!r:.80}, not {new!r:.80}. "
+            f"{remedy}"
         )
     if stored["witnesses"] != job.model.witnesses(seed):
         raise InputError(

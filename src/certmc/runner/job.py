@@ -1,6 +1,7 @@
 """What a user asks for: a model, perhaps a schedule, and the settings of the run."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, get_args
 
@@ -17,21 +18,31 @@ _COUNT_LIMIT = 2**48
 class Settings(Spec):
     """The `[run]` table."""
 
-    seed: Integer | None = Field(None, ge=0, lt=2**64, description="By default, drawn and printed.")
-    chains: Integer = Field(4, ge=1, le=4096)
-    warmup: Integer | None = Field(
-        None, ge=0, le=_COUNT_LIMIT, description="Draws to discard. By default the run chooses."
+    seed: Integer | None = Field(
+        default=None, ge=0, lt=2**64, description="By default, drawn and printed."
     )
-    draws: Integer = Field(10_000, ge=1, le=_COUNT_LIMIT, description="For each chain.")
-    thin: Integer = Field(1, ge=1, le=_COUNT_LIMIT, description="Passes between draws.")
+    chains: Integer = Field(default=4, ge=1, le=4096)
+    warmup: Integer | None = Field(
+        default=None,
+        ge=0,
+        le=_COUNT_LIMIT,
+        description="Draws to discard. By default the run chooses.",
+    )
+    draws: Integer = Field(default=10_000, ge=1, le=_COUNT_LIMIT, description="For each chain.")
+    thin: Integer = Field(default=1, ge=1, le=_COUNT_LIMIT, description="Passes between draws.")
     save_every: Integer = Field(
-        100, ge=0, le=_COUNT_LIMIT, description="Draws between stored configurations; 0 for none."
+        default=100,
+        ge=0,
+        le=_COUNT_LIMIT,
+        description="Draws between stored configurations; 0 for none.",
     )
     start: str | tuple[float, ...] = Field(
-        "separated", description="separated, hot, cold, an ensemble's path, or each site's value."
+        default="separated",
+        description="separated, hot, cold, an ensemble's path, or each site's value.",
     )
     schedule: Annotated[Order, AnyCase] = Field(
-        "ordered", description="Apply the kernels as listed, or choose among them at random."
+        default="ordered",
+        description="Apply the kernels as listed, or choose among them at random.",
     )
 
     @field_validator("start", mode="before")
@@ -53,6 +64,8 @@ class Job:
     settings: Settings
     directory: str = "."  # against which its paths are read
     input_sha256: str | None = None  # of the run file
+    tempering: Mapping[str, Any] | None = None  # the `[tempering]` table
+    point: str = ""  # names a point of a scan, which has streams of its own
 
     def __post_init__(self) -> None:
         if not isinstance(self.model, Target):
@@ -62,6 +75,8 @@ class Job:
 class Execution(Spec):
     """How a job is carried out. None of this changes a draw."""
 
-    threads: Integer = Field(1, ge=1, le=1024)
-    time_limit: float | None = Field(None, gt=0, description="Seconds, after which to stop.")
-    checkpoint_every: float = Field(60.0, ge=0, description="Seconds between commits.")
+    threads: Integer = Field(default=1, ge=1, le=1024)
+    time_limit: float | None = Field(
+        default=None, gt=0, description="Seconds, after which to stop."
+    )
+    checkpoint_every: float = Field(default=60.0, ge=0, description="Seconds between commits.")

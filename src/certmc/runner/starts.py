@@ -24,7 +24,7 @@ def place(chains: Chains, job: Job, seed: int) -> dict[str, Any] | None:
         return None
     if start in get_args(Start):
         for number, state in enumerate(chains.states):
-            key = derive_key(seed, Purpose.START, number)
+            key = derive_key(seed, Purpose.START, number, job.point)
             state.assign(model.start(cast(Start, start), number, key))
         return None
     path = Path(job.directory, start)

@@ -39,7 +39,8 @@ class Warmup:
             watch,
         )
         self._bound = chains.streams(seed, Purpose.WARMUP)
-        self._stage, self._done, self._total = "Learning", 0, None
+        self._stage, self._done = "Learning", 0
+        self._total: int | None = None
         self._evaluations = 0
 
     def share(self, fraction: float, work: float) -> int:

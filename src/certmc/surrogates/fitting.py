@@ -29,4 +29,4 @@ def least_variance(guess: np.ndarray, moments: np.ndarray) -> np.ndarray:
     """
     correction = np.linalg.lstsq(moments[:-1, :-1], moments[:-1, -1], rcond=_RELATIVE_CUTOFF)[0]
     # Rounding hides the last bits, which differ between builds of LAPACK.
-    return np.array([float(f"{value:.9g}") for value in np.round(guess + correction, 12)]) + 0.0
+    return np.array([float(f"{value:.9g}") + 0.0 for value in np.round(guess + correction, 12)])
