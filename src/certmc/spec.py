@@ -68,6 +68,13 @@ class Spec(BaseModel):
                 folded[key] = value.tolist()
         return folded
 
+    def __eq__(self, other: object) -> bool:
+        """By the fields alone, whatever has been cached beside them."""
+        fields = type(self).model_fields
+        return type(self) is type(other) and all(
+            getattr(self, each) == getattr(other, each) for each in fields
+        )
+
     def replace(self, **changes: Any) -> Self:
         """A validated copy with some fields changed."""
         given = {name: getattr(self, name) for name in self.model_fields_set}

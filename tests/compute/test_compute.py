@@ -65,7 +65,7 @@ def test_python_stands_in_for_a_routine_and_its_exception_is_kept():
         return 1 / value + 1
 
     faults = []
-    bound = twice.bind(Job(Team.of(1), from_python(invert, faults)))
+    bound = twice.bind(Job(Team.of(1), from_python(invert, faults, (float,))))
     assert bound(1.0) == 1.5
     assert math.isnan(bound(0.0))
     assert [type(each) for each in faults] == [ZeroDivisionError]

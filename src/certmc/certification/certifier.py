@@ -7,7 +7,7 @@ from certmc.certification.certificate import Certificate, Gate
 from certmc.errors import InputError
 from certmc.kernels.schedule import Schedule
 from certmc.models.base import Target
-from certmc.models.spins import SpinModel
+from certmc.models.discrete import DiscreteModel
 
 
 @functools.singledispatch
@@ -17,7 +17,9 @@ def certify_schedule(model: Target, schedule: Schedule, seed: int, threads: int)
 
 
 @certify_schedule.register
-def _certify_spins(model: SpinModel, schedule: Schedule, seed: int, threads: int) -> Certificate:
+def _certify_spins(
+    model: DiscreteModel, schedule: Schedule, seed: int, threads: int
+) -> Certificate:
     exact = exact_level.run(model, schedule)
     system = model.full_size_system(identities.SITES)
     repeats, evaluations = identities.determinism(model, seed)

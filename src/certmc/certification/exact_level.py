@@ -10,7 +10,7 @@ from certmc.certification.certificate import Check, Finding, finding
 from certmc.certification.matrices import Matrices, TooManyPathsError, enumerate_schedule
 from certmc.exact.enumeration import Enumeration
 from certmc.kernels.schedule import Schedule
-from certmc.models.spins import SpinModel
+from certmc.models.discrete import DiscreteModel
 from certmc.rng.tape import Fault
 
 TOLERANCE = 1e-12
@@ -82,7 +82,7 @@ class ExactLevel(NamedTuple):
     spectral_gap: float | None
 
 
-def run(model: SpinModel, schedule: Schedule) -> ExactLevel:
+def run(model: DiscreteModel, schedule: Schedule) -> ExactLevel:
     """Enumerate the largest systems that fit the path budget."""
     for size in range(_SITES, 0, -1):
         systems = model.small_systems(size)
@@ -97,7 +97,7 @@ def run(model: SpinModel, schedule: Schedule) -> ExactLevel:
     return ExactLevel([], "nothing enumerated", None)
 
 
-def _examine(system: SpinModel, schedule: Schedule) -> ExactLevel:
+def _examine(system: DiscreteModel, schedule: Schedule) -> ExactLevel:
     exact, caveat = Enumeration(system), ""
     span = float(np.ptp(exact.log_weights))
     if span > _LOG_WEIGHT_SPAN:

@@ -7,11 +7,11 @@ import numpy as np
 
 from certmc.certification.certificate import Check, Finding, finding
 from certmc.compute.team import Team
-from certmc.exact.weights import declared_energies, energies
+from certmc.exact.weights import declared_energies, measurements
 from certmc.kernels.base import Chain
 from certmc.kernels.compose import descendants
 from certmc.kernels.schedule import Schedule
-from certmc.models.spins import SpinModel
+from certmc.models.discrete import DiscreteModel
 from certmc.rng.keys import Purpose, derive_key
 from certmc.rng.stream import stream
 
@@ -51,7 +51,7 @@ CHECKS = {
 }
 
 
-def run(system: SpinModel, schedule: Schedule, seed: int, threads: int) -> Iterator[Finding]:
+def run(system: DiscreteModel, schedule: Schedule, seed: int, threads: int) -> Iterator[Finding]:
     kernels = tuple(each.replace(repeat=min(each.repeat, 2)) for each in schedule.kernels)
     build, name = replace(schedule, kernels=kernels).builder(system), system.system_name
     keys = [derive_key(seed, Purpose.CERTIFICATE, each) for each in range(3)]
@@ -61,7 +61,10 @@ def run(system: SpinModel, schedule: Schedule, seed: int, threads: int) -> Itera
     fast = Chain(system.new_state(team), stream(keys[2]), team)
     reference = Chain(system.new_state(alone, reference=True), stream(keys[2]), alone)
     passes = [build(chain) for chain in (fast, reference)]
-    scale = _energy_bound(system)
+    scale = max(
+        _energy_bound(system),
+        *np.abs(declared_energies(system, np.stack([old, system.start("cold", 0, 0)]))),
+    )
 
     beta = system.inverse_temperature
     change = -beta * float(np.diff(declared_energies(system, np.stack([old, new])))[0])
@@ -82,14 +85,13 @@ def run(system: SpinModel, schedule: Schedule, seed: int, threads: int) -> Itera
         values = fast.state.read()
         wrong = np.flatnonzero(values != reference.state.read())
         yield finding("fast_path", len(wrong), name, f"they differ at sites {wrong[:5].tolist()}")
-        energy = energies(system, values[None])[0]
-        fresh = np.array([energy / system.site_count, system.configuration(values).mean()])
-        scales = scale / system.site_count, max(map(abs, system.site_values))
+        fresh, scales = measurements(system, values[None])[0], np.ones(len(measured))
+        scales[:2] = scale / system.site_count, max(map(abs, system.site_values))
         error = float(np.max(np.abs(measured - fresh) / scales))
         yield finding("measurement", error, name, f"measured {measured}, but it is {fresh}")
 
 
-def _energy_bound(system: SpinModel) -> float:
+def _energy_bound(system: DiscreteModel) -> float:
     if system.opaque:
         return system.site_count / (system.inverse_temperature or 1.0)
     return (
@@ -98,7 +100,7 @@ def _energy_bound(system: SpinModel) -> float:
     )
 
 
-def determinism(model: SpinModel, seed: int) -> tuple[list[Finding], int]:
+def determinism(model: DiscreteModel, seed: int) -> tuple[list[Finding], int]:
     """Findings about a user's energy, and the evaluations spent on them."""
     first, second = model.witnesses(seed), model.witnesses(seed)
     differing = [f"{a} and then {b}" for a, b in zip(first, second, strict=True) if a != b]

@@ -10,7 +10,7 @@ from certmc.errors import InputError
 from certmc.exact.enumeration import all_states
 from certmc.kernels.base import Chain, Move
 from certmc.kernels.schedule import Schedule
-from certmc.models.spins import SpinModel
+from certmc.models.discrete import DiscreteModel
 from certmc.rng.tape import FAULT, Fault, Tape, advance, rewind, tape
 
 STATE_LIMIT = 1 << 12
@@ -34,7 +34,7 @@ class Matrices(NamedTuple):
 class Enumerator:
     """Plays a chain's moves along every path, from every state."""
 
-    def __init__(self, model: SpinModel, budget: int) -> None:
+    def __init__(self, model: DiscreteModel, budget: int) -> None:
         self.states, self._budget, self._left = all_states(model, STATE_LIMIT), budget, budget
         self._reel, source = tape()
         team = Team.of(1)
@@ -68,7 +68,7 @@ class Enumerator:
         return result
 
 
-def enumerate_schedule(model: SpinModel, schedule: Schedule, budget: int) -> Matrices:
+def enumerate_schedule(model: DiscreteModel, schedule: Schedule, budget: int) -> Matrices:
     enumerator = Enumerator(model, budget)
     bound = schedule.builder(model)(enumerator.chain)
     components = {id(move): enumerator.matrix(move) for move in bound.components}

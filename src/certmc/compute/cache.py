@@ -49,13 +49,15 @@ def processor() -> tuple[str, str]:
     )
 
 
-def load(source: Path, signature: str, compile_module: Callable[[], str]) -> int:
+def load(sources: set[str], signature: str, compile_module: Callable[[], str]) -> int:
     """The address of `ENTRY` in the LLVM module that `compile_module` gives, compiled at most once.
 
     Only certmc's own functions are kept on disk: a user's may depend on files that we cannot see.
     """
     with _lock:
-        path = _entry_path(source, signature) if source.is_relative_to(_PACKAGE) else None
+        files = sorted(map(Path, sources))
+        ours = all(each.is_relative_to(_PACKAGE) for each in files)
+        path = _entry_path(files, signature) if ours else None
         code = _read(path) if path else None
         if code is None:
             _announce()
@@ -85,11 +87,13 @@ def _target_machine() -> Any:
     return target.create_target_machine(cpu=name, features=features, opt=3, jit=True)
 
 
-def _entry_path(source: Path, signature: str) -> Path:
+def _entry_path(files: list[Path], signature: str) -> Path:
     user_cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     root = Path(os.environ.get("CERTMC_CACHE") or user_cache / "certmc")
     compiler = (numba.__version__, llvmlite.__version__, llvm.get_process_triple(), processor())
-    key = hashlib.sha256(repr((signature, compiler)).encode() + source.read_bytes())
+    key = hashlib.sha256(
+        repr((signature, compiler)).encode() + b"".join(map(Path.read_bytes, files))
+    )
     return root / source_digest(*_COMPILED_PACKAGES)[:16] / key.hexdigest()
 
 

@@ -11,8 +11,8 @@ import ctypes
 import functools
 import inspect
 import struct
-from collections.abc import Callable, Hashable, Mapping
-from pathlib import Path
+import sys
+from collections.abc import Callable, Hashable
 from typing import Any, TypeAlias, TypeVar
 
 import numba
@@ -37,15 +37,18 @@ def portable(function: Function) -> Function:
     return function
 
 
-def by_type(versions: Mapping[type, Callable[..., Any]]) -> Any:
-    """A function for compiled code that is the version for its first argument's `NamedTuple`."""
+def method(name: str) -> Any:
+    """A function for compiled code that calls the static method `name` of its first argument.
+
+    That is a `NamedTuple`, and the method is inlined, so one routine can serve many kinds of data.
+    """
 
     def generic(*_arguments: Any) -> Any:
         raise TypeError("this function exists in compiled code only")
 
     @overload(generic, strict=False, jit_options={"forceinline": True, **_OPTIONS})
-    def choose(*arguments: Any) -> Callable[..., Any]:
-        return versions[arguments[0].instance_class]
+    def choose(*arguments: Any) -> Any:
+        return getattr(arguments[0].instance_class, name)
 
     return generic
 
@@ -76,7 +79,7 @@ class Template:
         layout = _lay_out(data, block)
         if layout not in self._addresses:
             self._addresses[layout] = cache.load(
-                Path(self._function.__code__.co_filename),
+                {self._function.__code__.co_filename, *_sources(layout)},
                 f"{self._function.__qualname__}{layout}",
                 lambda: self._compile(layout),
             )
@@ -100,7 +103,9 @@ def routine(function: Callable[..., float]) -> Template:
     return Template(function)
 
 
-def from_python(function: Callable[..., float], faults: list[BaseException]) -> Routine:
+def from_python(
+    function: Callable[..., float], faults: list[BaseException], parameters: tuple[type, ...] = ()
+) -> Routine:
     """A Python function as a routine.
 
     An exception cannot cross compiled code. It is put in `faults`, for the caller to raise, and
@@ -114,7 +119,6 @@ def from_python(function: Callable[..., float], faults: list[BaseException]) -> 
             faults.append(fault)
             return np.nan
 
-    parameters = _parameter_types(function)
     callback = _prototype(parameters)(guarded)
     return Routine(ctypes.cast(callback, ctypes.c_void_p).value or 0, b"", parameters, callback)
 
@@ -168,6 +172,14 @@ def _lay_out(value: Any, block: bytearray) -> Hashable:
     kind = float if isinstance(value, float) else int
     block += struct.pack("d" if kind is float else "q", kind(value))
     return kind
+
+
+def _sources(layout: Any) -> set[str]:
+    """The files that define the layout's tuples, whose methods may be compiled in."""
+    if not isinstance(layout, tuple):
+        return set()
+    own = getattr(sys.modules.get(layout[0].__module__), "__file__", "")
+    return {own or ""}.union(*map(_sources, layout[1])) - ({""} if layout[0] is tuple else set())
 
 
 def _numba_type(layout: Any) -> Any:

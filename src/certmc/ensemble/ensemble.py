@@ -27,7 +27,9 @@ class Ensemble:
         self.request: Record = store.founding["identity"]["request"]
         target = self.request["target"]
         self.model = model or MODELS.lookup(target["kind"]).from_record(target)
-        self.schedule = schedule or Schedule.from_record(store.founding["identity"]["schedule"])
+        self.schedule = schedule or Schedule.from_record(
+            store.founding["identity"]["schedule"], self.model
+        )
         self._estimates: dict[str, Estimate] = {}
 
     @property

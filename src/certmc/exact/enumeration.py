@@ -5,14 +5,14 @@ from collections.abc import Callable
 import numpy as np
 
 from certmc.errors import InputError
-from certmc.exact.weights import energies
+from certmc.exact.weights import energies, own_measurements
 from certmc.models.base import arguments
-from certmc.models.spins import SpinModel
+from certmc.models.discrete import DiscreteModel
 
 STATE_LIMIT = 1 << 20
 
 
-def all_states(model: SpinModel, limit: int = STATE_LIMIT) -> np.ndarray:
+def all_states(model: DiscreteModel, limit: int = STATE_LIMIT) -> np.ndarray:
     """Every state's levels. Digit i of a row's number, in base q, is site i's level's index."""
     base, sites = len(model.levels), model.site_count
     if sites > limit.bit_length() or base**sites > limit:
@@ -27,7 +27,7 @@ def all_states(model: SpinModel, limit: int = STATE_LIMIT) -> np.ndarray:
 class Enumeration:
     """The exact distribution of a small model. Index it by an observable's name for its value."""
 
-    def __init__(self, model: SpinModel) -> None:
+    def __init__(self, model: DiscreteModel) -> None:
         self.model = model
         self.states = all_states(model)
         self.energies = energies(model, self.states)
@@ -47,18 +47,17 @@ class Enumeration:
         return self._average(np.array([function(each) for each in self.configurations]))
 
     def __getitem__(self, name: str) -> float:
-        of_means = self.model.observables.of_means
+        of_means = self.model.bare.observables.of_means
         if name in of_means:
             return float(of_means[name](*map(self.__getitem__, arguments(of_means[name]))))
-        return self._average(self.model.observables.series(name, self.measured))
+        return self._average(self.model.bare.observables.series(name, self.measured))
 
     @property
     def measured(self) -> dict[str, np.ndarray]:
         """What a chain would measure in each state."""
-        return {
-            "energy_per_site": self.energies / self.model.site_count,
-            "m": self.configurations.reshape(len(self.states), -1).mean(axis=1),
-        }
+        own = own_measurements(self.model, self.states)
+        table = np.column_stack([self.energies / self.model.site_count, own])
+        return self.model.bare.observables.split(table)
 
     def _average(self, values: np.ndarray) -> float:
         reached = self.probabilities > 0

@@ -8,10 +8,12 @@ import functools
 
 import numpy as np
 
+from certmc.errors import InputError
 from certmc.lattices.cells import Motif
 from certmc.lattices.families import Family
 from certmc.lattices.lattice import Lattice
 from certmc.models.spins import SpinModel
+from certmc.models.thermal import LatticeModel
 
 _CHUNK = 1 << 22  # spins gathered at once
 
@@ -38,7 +40,11 @@ def _around(
     if lattice.double_bonds == "merge":
         first = np.unique(np.sort(sites), axis=0, return_index=True)[1]
         own &= np.isin(np.arange(len(sites)), first)
-    return sites[own], np.ones(own.sum())
+    if family.uniform:
+        return sites[own], np.ones(own.sum())
+    by_motif = family.scales.reshape(len(placed), -1)
+    cells = (each[:, 0] // lattice.grid[-1] for each in placed)
+    return sites, np.concatenate(list(map(np.take, by_motif, cells)))
 
 
 def _placed(lattice: Lattice, motif: Motif, near: tuple[int, ...] | None) -> np.ndarray:
@@ -58,8 +64,21 @@ def _placed(lattice: Lattice, motif: Motif, near: tuple[int, ...] | None) -> np.
     return np.column_stack(columns)
 
 
-def declared_energies(model: SpinModel, states: np.ndarray) -> np.ndarray:
-    """H without its opaque part, for each row of levels."""
+@functools.singledispatch
+def declared_energies(model: LatticeModel, states: np.ndarray) -> np.ndarray:
+    """H without any opaque part, for each row of values. Each family registers its own."""
+    raise InputError(f"no exact energy is registered for {type(model).__name__}")
+
+
+@functools.singledispatch
+def own_measurements(model: LatticeModel, states: np.ndarray) -> np.ndarray:
+    """What a state's probe measures after the energy: a row for each row of values."""
+    values = model.configuration(states).reshape(len(states), -1)
+    return np.asarray(values.mean(axis=1, keepdims=True))
+
+
+@declared_energies.register
+def _of_products(model: SpinModel, states: np.ndarray) -> np.ndarray:
     result = np.zeros(len(states))
     for family, coupling in model.interactions:
         sites, scales = members(model.lattice, family)
@@ -71,8 +90,15 @@ def declared_energies(model: SpinModel, states: np.ndarray) -> np.ndarray:
     return result
 
 
-def energies(model: SpinModel, states: np.ndarray) -> np.ndarray:
-    """H for each row of levels. A state that the model rejects has +inf."""
+def energies(model: LatticeModel, states: np.ndarray) -> np.ndarray:
+    """H for each row of values. A state that the model rejects has +inf."""
     opaque = [model.opaque_energy(state) for state in states] if model.opaque else 0.0
     total = declared_energies(model, states) + opaque
     return np.where(np.isnan(total), np.inf, total)
+
+
+def measurements(model: LatticeModel, states: np.ndarray) -> np.ndarray:
+    """What a bare model's probe should write, for each row of values."""
+    return np.column_stack(
+        [energies(model, states) / model.site_count, own_measurements(model, states)]
+    )

@@ -4,7 +4,7 @@ import abc
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple, Protocol, Self, TypeAlias
+from typing import Any, ClassVar, NamedTuple, Protocol, Self, TypeAlias, TypeVar
 
 import numpy as np
 from pydantic import Field
@@ -132,3 +132,25 @@ def _short(value: Any) -> str:
 
 
 KERNELS: Registry[Kernel] = Registry("kernel")
+_SPECIALISED: list[tuple[type[Kernel], type[Target], type[Kernel]]] = []
+Special = TypeVar("Special", bound=Kernel)
+
+
+def specialises(
+    general: type[Kernel], *families: type[Target]
+) -> Callable[[type[Special]], type[Special]]:
+    """Class decorator: on these models, this subclass of `general` takes its place."""
+
+    def register(special: type[Special]) -> type[Special]:
+        _SPECIALISED.extend((general, family, special) for family in families)
+        return special
+
+    return register
+
+
+def specialised(kernel: Kernel, model: Target) -> Kernel:
+    """The kernel, as the class that implements it for this model."""
+    for general, family, special in reversed(_SPECIALISED):
+        if type(kernel) is general and isinstance(model, family):
+            return special(**{name: getattr(kernel, name) for name in kernel.model_fields_set})
+    return kernel

@@ -16,12 +16,11 @@ from certmc.compute.intrinsics import offset
 from certmc.compute.lanes import WIDTH
 from certmc.compute.routine import Pointer, portable
 from certmc.kernels.acceptance import METROPOLIS, acceptance_chances
-from certmc.lattices.stencil import Kinds, expand
+from certmc.lattices.stencil import Kinds, expand, stencil_of
 from certmc.models.couplings import Interaction
-from certmc.models.spins import SpinModel
+from certmc.models.thermal import LatticeModel
 from certmc.rng.chance import thresholds_of
 from certmc.rng.draws import Source, bernoulli_at, bernoulli_group, buffered
-from certmc.surrogates.couplings import stencil_of
 
 PER_SITE = (1 << 32) + 2  # what moving a bond on by one site adds to its word
 
@@ -43,7 +42,7 @@ def _bonds(kinds: Kinds, bounds: np.ndarray, words: np.ndarray, strengths: np.nd
     return Bonds(kinds, bounds, words, thresholds_of(chances), chances, strengths)
 
 
-def site_bonds(model: SpinModel, pairs: Sequence[Interaction]) -> Bonds:
+def site_bonds(model: LatticeModel, pairs: Sequence[Interaction]) -> Bonds:
     """Each site's bonds. Terms that join the same two sites are one bond."""
     stencil = stencil_of(model.lattice, tuple(each.family for each in pairs))
     names, weights = [np.empty(0, np.int64)], [np.empty(0)]

@@ -6,9 +6,9 @@ import numpy as np
 
 from certmc.compute.intrinsics import opaque
 from certmc.compute.memory import aligned_zeros
-from certmc.compute.routine import Pointer, by_type, portable, routine
-from certmc.models.couplings import Table, local_change
-from certmc.models.lookup import Lookup, looked_up_change
+from certmc.compute.routine import Pointer, method, portable, routine
+from certmc.models.couplings import Table
+from certmc.models.lookup import Lookup
 
 _SLACK = 8  # branch-free loops write a little past the end
 
@@ -32,7 +32,7 @@ class Weighing(NamedTuple):
     table: Table | Lookup
 
 
-_change = by_type({Table: local_change, Lookup: looked_up_change})
+_change = method("change")
 
 
 @routine

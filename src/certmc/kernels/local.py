@@ -84,6 +84,15 @@ class Metropolis(LocalKernel):
     kind: Literal["metropolis"] = "metropolis"
     scale: Real = Field(default=0.9, gt=0, le=0.99, description="Multiplies every acceptance.")
 
+    step: Real | None = Field(
+        default=None, gt=0, description="The size of a continuous proposal. By default it is tuned."
+    )
+
+    def resolve(self, model: Target) -> Self:
+        if self.step:
+            raise InputError("step is unused, as this model's values are discrete. Remove it")
+        return super().resolve(model)
+
     @property
     def rule(self) -> Rule:
         return Rule(False, self.scale)

@@ -9,7 +9,7 @@ from certmc.models.spins import SpinModel
 
 def spin_model(model: Target, kernel: str) -> SpinModel:
     if not isinstance(model, SpinModel):
-        raise InputError(f"{kernel} needs a model with finitely many values at each site")
+        raise InputError(f"{kernel} does not apply to this kind of model")
     return model
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
 from certmc.errors import InputError
-from certmc.kernels.base import KERNELS, Builder, Chain, Kernel, Move
+from certmc.kernels.base import KERNELS, Builder, Chain, Kernel, Move, specialised
 from certmc.kernels.compose import in_order, one_of, repeated
 from certmc.models.base import Target
 
@@ -33,8 +33,9 @@ class Schedule:
         return cls(tuple(given) if isinstance(given, list | tuple) else (given,))  # type: ignore[arg-type]
 
     @classmethod
-    def from_record(cls, record: dict[str, Any]) -> "Schedule":
-        return cls(tuple(map(KERNELS.build, record["kernels"])), record["order"])
+    def from_record(cls, record: dict[str, Any], model: Target) -> "Schedule":
+        kernels = (specialised(KERNELS.build(each), model) for each in record["kernels"])
+        return cls(tuple(kernels), record["order"])
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "kernels", tuple(self.kernels))
@@ -55,7 +56,9 @@ class Schedule:
         return joint.join(each.label() for each in self.kernels)
 
     def resolve(self, model: Target) -> "Schedule":
-        return replace(self, kernels=tuple(each.resolve(model) for each in self.kernels))
+        return replace(
+            self, kernels=tuple(specialised(each, model).resolve(model) for each in self.kernels)
+        )
 
     def shrunk(self, model: Target) -> "Schedule":
         return replace(self, kernels=tuple(each.shrunk(model) for each in self.kernels))

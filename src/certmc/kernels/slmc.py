@@ -22,8 +22,8 @@ from certmc.kernels.random_sites import random_sites
 from certmc.kernels.single_cluster import single_cluster
 from certmc.lattices.families import SHELLS
 from certmc.models.base import Target
-from certmc.models.ising import Coupling
 from certmc.models.spins import SpinModel
+from certmc.models.thermal import Coupling
 from certmc.spec import AnyCase, Integer, fold_keys, unknown
 from certmc.surrogates.couplings import FEATURES, QUADRATIC, Couplings, interactions_of, table_of
 

@@ -16,7 +16,10 @@ SHELLS = ("j1", "j2", "j3")
 
 @dataclass(frozen=True, eq=False)
 class Family:
-    """Motifs repeated in every cell, or else terms listed one by one, each with a scale."""
+    """Motifs repeated in every cell, or else terms listed one by one.
+
+    Listed terms each have a scale. Motifs may too: by motif, then by the cell of its first site.
+    """
 
     name: str
     motifs: tuple[Motif, ...] = ()
@@ -28,9 +31,16 @@ class Family:
     def arity(self) -> int:
         return len(self.motifs[0]) if self.motifs else int(self.listed.shape[1])
 
+    @property
+    def uniform(self) -> bool:
+        """Whether the terms are the same in every cell."""
+        return bool(self.motifs) and not len(self.scales)
+
     def bulk(self, lattice: Lattice) -> float:
         """The sum of |scale| over all terms, as if no boundary were open."""
-        return float(np.abs(self.scales).sum() + len(self.motifs) * np.prod(lattice.extent))
+        return float(
+            np.abs(self.scales).sum() + self.uniform * len(self.motifs) * np.prod(lattice.extent)
+        )
 
     def reach(self, axes: int) -> np.ndarray:
         """How many cells apart two sites of a term can be, on each axis."""
@@ -99,7 +109,7 @@ def incident(lattice: Lattice, family: Family, sites: np.ndarray) -> Incidence:
         return found._replace(others=matches.argmax(-1)).where(matches.any(-1).all(-1))
     if not family.motifs:
         return _from_list(family, sites, lattice.site_count)
-    found = _from_motifs(lattice, family.motifs, sites)
+    found = _from_motifs(lattice, family.motifs, sites, family.scales)
     if lattice.double_bonds == "merge":
         return found.where(_first_occurrences(lattice, family, found, sites))
     return found
@@ -114,7 +124,9 @@ def _from_list(family: Family, sites: np.ndarray, site_count: int) -> Incidence:
     return found.where(np.argsort(owners, kind="stable")[np.count_nonzero(owners < 0) :])
 
 
-def _from_motifs(lattice: Lattice, motifs: tuple[Motif, ...], sites: np.ndarray) -> Incidence:
+def _from_motifs(
+    lattice: Lattice, motifs: tuple[Motif, ...], sites: np.ndarray, scales: np.ndarray | None = None
+) -> Incidence:
     points = np.array(motifs)
     arity = points.shape[1]
     # One view of each motif from each of its members: that member, and the way to the others.
@@ -127,6 +139,10 @@ def _from_motifs(lattice: Lattice, motifs: tuple[Motif, ...], sites: np.ndarray)
     inside = ((reached >= 0) & (reached < lattice.grid)) | (*lattice.wraps, False)
     strides = np.cumprod((1, *lattice.grid[:0:-1]))[::-1]
     found = Incidence(owners, (reached % lattice.grid) @ strides, np.ones(len(owners)))
+    if scales is not None and len(scales):
+        anchors = coordinates[owners] + (points[:, :1] - points).reshape(viewers.shape)[views]
+        cells = np.ravel_multi_index(tuple(anchors.T[:-1]), lattice.extent, mode="wrap")
+        found = found._replace(scales=scales.reshape(len(motifs), -1)[views // arity, cells])
     return found.where(inside.all(axis=(1, 2)))
 
 

@@ -79,7 +79,7 @@ class Stencil:
 
     def __init__(self, lattice: Lattice, families: Sequence[Family]) -> None:
         self.site_count = lattice.site_count
-        self.regular = lattice.subset is None and all(family.motifs for family in families)
+        self.regular = lattice.subset is None and all(family.uniform for family in families)
         if self.regular:
             reaches = [family.reach(len(lattice.extent)) for family in families]
             reach = np.max([np.zeros(len(lattice.extent), int), *reaches], axis=0).tolist()
@@ -155,3 +155,8 @@ def _colour_greedily(graph: _Graph, count: int) -> float:
             colour += 1
         graph.colours[vertex] = colour
     return 0.0
+
+
+@functools.lru_cache(maxsize=16)
+def stencil_of(lattice: Lattice, families: tuple[Family, ...]) -> Stencil:
+    return Stencil(lattice, families)

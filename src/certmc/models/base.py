@@ -1,6 +1,7 @@
 """What every model and every state offers to the rest of certmc."""
 
 import abc
+import functools
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -19,7 +20,14 @@ _MOST_MEASURED = 4096
 
 def arguments(function: Callable[..., Any]) -> list[str]:
     """The names of the observables that a function takes."""
-    return list(inspect.signature(function).parameters)
+    return list(getattr(function, "takes", None) or inspect.signature(function).parameters)
+
+
+def named(function: Callable[..., Any], *takes: str) -> Callable[..., Any]:
+    """`function`, taking the named observables whatever its parameters are called."""
+    wrapper: Any = functools.partial(function)
+    wrapper.takes = takes
+    return wrapper  # type: ignore[no-any-return]
 
 
 @dataclass(frozen=True)
@@ -35,6 +43,20 @@ class Observables:
     auxiliary: tuple[str, ...] = ()
     # The series by whose decorrelation warm-up judges a kernel.
     guides: tuple[str, ...] = ()
+    # A series whose sign tells symmetry sectors apart; or whose value does, if it is auxiliary.
+    sector: str | None = None
+
+    def __add__(self, more: "Observables") -> "Observables":
+        for name in {*self.names, *self.auxiliary} & {*more.names, *more.auxiliary}:
+            raise InputError(f"{name} is already an observable. Choose another name")
+        return Observables(
+            self.measured + more.measured,
+            {**self.per_draw, **more.per_draw},
+            {**self.of_means, **more.of_means},
+            self.auxiliary + more.auxiliary,
+            self.guides + more.guides,
+            more.sector or self.sector,
+        )
 
     @property
     def names(self) -> list[str]:
@@ -68,6 +90,9 @@ class State(abc.ABC):
     expose: Routine
     adopt: Routine  # to be called after `values` is overwritten
     probe: Routine  # writes the measured observables to an address, and returns their count
+    energy_probe: Routine  # the same, for the first few alone
+    embed: Routine  # writes each site as a vector to an address, as (component, site) doubles
+    buffers: list[np.ndarray]  # all that changes hands when two states of one layout are exchanged
     faults: list[BaseException]  # raised by Python code inside a routine
 
     def assign(self, values: np.ndarray) -> None:
@@ -113,6 +138,16 @@ class Target(Spec, abc.ABC):
     def opaque(self) -> bool:
         """Whether the weight comes from a user's function, which may be slow and may raise."""
         return False
+
+    @property
+    def fallible(self) -> bool:
+        """Whether sampling calls any function of the user's."""
+        return self.opaque
+
+    @property
+    def copies(self) -> int:
+        """How many independent copies of the system each chain needs for its measurements."""
+        return 1
 
     def witnesses(self, seed: int) -> list[str]:
         """A user's function at a few fixed states. If these change, so has the target."""

@@ -45,6 +45,10 @@ class Table(NamedTuple):
     quartets: Terms
     rest: Terms
 
+    @staticmethod
+    def change(table: "Table", values: Pointer, site: int, new: int) -> float:
+        return local_change(table, values, site, new)
+
 
 def fixed_point_unit(stencil: Stencil, weights: Sequence[float], largest_value: int = 1) -> float:
     """The finest power of two in which no local field overflows."""

@@ -1,7 +1,6 @@
 """A model whose energy is a user's Python function."""
 
 import functools
-import inspect
 import math
 from collections.abc import Callable, Mapping
 from typing import Any, Literal, Self
@@ -14,8 +13,10 @@ from certmc.digests import file_digest
 from certmc.errors import InputError
 from certmc.lattices import fragments
 from certmc.models.base import MODELS
+from certmc.models.callables import not_stored, one_number, source_of
 from certmc.models.spin_state import SpinState
-from certmc.models.spins import SmallSystems, SpinModel
+from certmc.models.spins import SpinModel
+from certmc.models.thermal import SmallSystems
 from certmc.rng.keys import Purpose, derive_key
 from certmc.spec import Real
 
@@ -50,11 +51,11 @@ class Model(SpinModel):
 
     def record(self) -> dict[str, Any]:
         files = [file_digest(path) for path in self.depends_on]
-        return super().record() | {"energy": _source(self.energy), "depends_on": files}
+        return super().record() | {"energy": source_of(self.energy), "depends_on": files}
 
     @classmethod
     def from_record(cls, record: Mapping[str, Any]) -> Self:
-        return cls(**{**record, "energy": _not_stored, "depends_on": ()})
+        return super().from_record({**record, "energy": not_stored, "depends_on": ()})
 
     @property
     def opaque(self) -> bool:
@@ -82,13 +83,6 @@ class Model(SpinModel):
         meanings[list(self.levels)] = self.values
         return meanings
 
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Model) and all(
-            getattr(self, name) == getattr(other, name) for name in Model.model_fields
-        )
-
-    __hash__ = SpinModel.__hash__
-
     @functools.cached_property
     def _array_shape(self) -> tuple[int, ...]:
         return self.lattice.array_shape
@@ -97,21 +91,17 @@ class Model(SpinModel):
         return np.asarray(self._meanings[values].reshape(values.shape[:-1] + self._array_shape))
 
     def opaque_energy(self, values: np.ndarray) -> float:
-        returned = self.energy(self.configuration(values))
-        try:
-            energy = float(returned)
-        except (TypeError, ValueError):
-            raise InputError(f"energy must return one number, not {returned!r:.60}") from None
+        energy = one_number(self.energy(self.configuration(values)), "energy")
         if energy == -math.inf:
             raise InputError("energy returned -inf, an infinite weight. Use +inf to forbid a state")
         return energy
 
-    def new_state(self, team: Team, reference: bool = False) -> SpinState:
+    def own_state(self, team: Team, reference: bool) -> SpinState:
         return SpinState(self, team, reference, self.opaque_energy)
 
     def describe(self) -> str:
         name = getattr(self.energy, "__name__", type(self.energy).__name__)
-        return f"Python energy {name}, {self._conditions()}"
+        return self._description(f"Python energy {name}")
 
     def small_systems(self, size: int) -> SmallSystems:
         """A user's function cannot shrink, so a stand-in takes its place."""
@@ -128,10 +118,10 @@ class Model(SpinModel):
         states = [self.start("separated", chain, key) for chain, key in enumerate(keys)]
         return [f"{self.opaque_energy(state):.12g}" for state in states]
 
-    def full_size_system(self, size: int) -> "Model":
+    def full_size_system(self, size: int) -> Self:
         return self._stand_in(self.lattice)
 
-    def _stand_in(self, lattice: Any) -> "Model":
+    def _stand_in(self, lattice: Any) -> Self:
         largest = max(map(abs, self.values))
 
         def stand_in(configuration: np.ndarray) -> float:
@@ -143,15 +133,4 @@ class Model(SpinModel):
                 scale * (0.3 * spins[0] - 0.4 * pairs.sum() - 0.2 * pairs[1:] @ spins[:-2])
             )
 
-        return self.variant(lattice=lattice, energy=stand_in, depends_on=())
-
-
-def _not_stored(_configuration: np.ndarray) -> float:
-    raise InputError("an ensemble does not store its energy function. Build the model again")
-
-
-def _source(function: Callable[..., Any]) -> str:
-    try:
-        return inspect.getsource(function).strip()
-    except (OSError, TypeError):  # typed at a prompt, or not a plain function
-        return getattr(function, "__qualname__", type(function).__qualname__)
+        return self.bare.variant(lattice=lattice, energy=stand_in, depends_on=())

@@ -10,7 +10,7 @@ import numpy as np
 from certmc.compute import lanes
 from certmc.compute.intrinsics import offset
 from certmc.compute.lanes import WIDTH
-from certmc.compute.routine import Pointer, portable
+from certmc.compute.routine import Pointer
 from certmc.lattices.stencil import Kinds, kind_of
 from certmc.models.couplings import Table
 
@@ -25,6 +25,16 @@ class Lookup(NamedTuple):
     steps: Pointer  # eight for each kind
     starts: Pointer  # by kind; kinds with the same terms share their fields
     fields: Pointer
+
+    @staticmethod
+    def change(lookup: "Lookup", values: Pointer, site: int, new: int) -> float:
+        """`local_change`, by lookup."""
+        kind = kind_of(lookup.kinds, site)
+        pattern = lanes.sign_pattern(offset(values, site), offset(lookup.steps, kind * WIDTH))
+        change: float = (new - values[site]) * (
+            lookup.fields[lookup.starts[kind] + pattern] * lookup.unit
+        )
+        return change
 
 
 def build_lookup(table: Table) -> Lookup | None:
@@ -47,14 +57,3 @@ def build_lookup(table: Table) -> Lookup | None:
         starts.append(distinct.setdefault(fields.tobytes(), len(distinct) * _PATTERNS))
     shared = np.frombuffer(b"".join(distinct), np.int64)
     return Lookup(table.kinds, table.unit, steps, np.array(starts), shared)
-
-
-@portable
-def looked_up_change(lookup: Lookup, values: Pointer, site: int, new: int) -> float:
-    """`local_change`, by lookup."""
-    kind = kind_of(lookup.kinds, site)
-    pattern = lanes.sign_pattern(offset(values, site), offset(lookup.steps, kind * WIDTH))
-    change: float = (new - values[site]) * (
-        lookup.fields[lookup.starts[kind] + pattern] * lookup.unit
-    )
-    return change

@@ -98,7 +98,11 @@ class SpinState(State):
         evaluate = energy and _evaluator(energy, model.inverse_temperature, self, energies)
         valid = aligned_zeros(1, np.int64)
         self.spins = Spins(count, self.values, words, valid, pack, unpack, energies, evaluate)
+        self.buffers = [self.values, words, valid, energies]
+        self._meanings = np.zeros(256)
+        self._meanings[np.array(model.levels) + 128] = model.site_values
         self.expose, self.adopt = _expose.bind(self.spins), _adopt.bind(self.spins)
+        self.embed = _embed.bind(_SiteProbe(self.spins, self.expose, self._meanings))
         self.probe = self._block_probe(plan, team) if plan else self._site_probe()
 
     def assign(self, values: np.ndarray) -> None:
@@ -119,14 +123,12 @@ class SpinState(State):
         self.spins.opaque_energy[CURRENT] = saved["opaque_energy"][0]
 
     def _site_probe(self) -> Routine:
-        meanings = np.zeros(256)
-        meanings[np.array(self.model.levels) + 128] = self.model.site_values
         order, table = self.model.order, self.model.energy_table
         sums = summer(
             self.values, order, table, None if self.reference else self.model.energy_slices
         )
         terms = run_total.bind(RunTotal(sums, order.bounds, len(order.addresses), table.unit))
-        return _probe_sites.bind(_SiteProbe(self.spins, terms, meanings))
+        return _probe_sites.bind(_SiteProbe(self.spins, terms, self._meanings))
 
     def _block_probe(self, plan: BlockPlan, team: Team) -> Routine:
         tallies = aligned_zeros(FAMILY_LIMIT + 1, np.int64)
@@ -154,8 +156,18 @@ def _evaluator(
 
 class _SiteProbe(NamedTuple):
     spins: Spins
-    terms: Routine
+    first: Routine  # sums the declared terms, or brings the values up to date
     meanings: Pointer  # the value that each byte stands for, from byte -128 on
+
+
+@routine
+def _embed(data: _SiteProbe, address: int) -> float:
+    spins, out = data.spins, pointer_at(address, np.float64)
+    call(data.first)
+    for site in range(spins.size):
+        value = spins.values[site]
+        out[site] = data.meanings[value + 128] if present(spins.evaluate) else value
+    return 0.0
 
 
 @routine
@@ -170,7 +182,7 @@ def _probe_sites(data: _SiteProbe, address: int) -> float:
         for site in range(spins.size):
             excess += spins.values[site]
         magnetisation = excess
-    out[0] = (spins.opaque_energy[CURRENT] - call(data.terms)) / spins.size
+    out[0] = (spins.opaque_energy[CURRENT] - call(data.first)) / spins.size
     out[1] = magnetisation / spins.size
     return 2.0
 

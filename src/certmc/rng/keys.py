@@ -16,6 +16,7 @@ class Purpose(enum.IntEnum):
     WARMUP = 1
     PRODUCTION = 2
     CERTIFICATE = 3
+    DISORDER = 4  # keyed by the disorder's own seed, with its sample in place of the chain
     USER = 1000  # this and all above are kept for users
 
 

@@ -9,10 +9,11 @@ from certmc.kernels.base import Kernel
 from certmc.kernels.clusters import SwendsenWang
 from certmc.kernels.local import Metropolis, companion_sweeps
 from certmc.kernels.slmc import SLMC
+from certmc.lattices.stencil import stencil_of
 from certmc.models.base import Target
 from certmc.models.couplings import Interaction
 from certmc.models.spins import SpinModel
-from certmc.surrogates.couplings import stencil_of
+from certmc.models.thermal import LatticeModel
 
 _DOMINANT = 2.0  # how much stronger than all the rest the nearest bonds must be to guide clusters
 
@@ -28,13 +29,13 @@ def _for_spins(model: SpinModel) -> list[Kernel]:
     if model.opaque:
         return [SLMC()]
     joint = [each for each in model.interactions if each.family.arity > 1]
-    if joint and all(each.family.arity == 2 for each in joint) and _unfrustrated(model, joint):
+    if joint and all(each.family.arity == 2 for each in joint) and unfrustrated(model, joint):
         return [companion_sweeps(model), SwendsenWang()]
     nearest = [each for each in joint if each.family.name == "j1"]
     rest = sum(_strength(model, each) for each in joint if each.family.name != "j1")
     if (
         nearest
-        and _unfrustrated(model, nearest)
+        and unfrustrated(model, nearest)
         and _strength(model, nearest[0]) >= _DOMINANT * rest
     ):
         # A corrected cluster move costs as much as 100 packed sweeps. Up to some 10,000 sites those
@@ -44,10 +45,10 @@ def _for_spins(model: SpinModel) -> list[Kernel]:
     return [Metropolis(repeat=companion_sweeps(model).repeat)]
 
 
-def _unfrustrated(model: SpinModel, pairs: list[Interaction]) -> bool:
+def unfrustrated(model: LatticeModel, pairs: list[Interaction]) -> bool:
     """Whether the bonds are all ferromagnetic, or all antiferromagnetic between two colours."""
     couplings = [
-        coupling * (np.ones(1) if family.motifs else family.scales) for family, coupling in pairs
+        coupling * (np.ones(1) if family.uniform else family.scales) for family, coupling in pairs
     ]
     if all((each >= 0).all() for each in couplings):
         return True

@@ -39,7 +39,7 @@ class Production:
         draws = range(done, settings.draws)
         chunks = self._chains.advance(self._bound, steps, draws, settings.thin, settings.save_every)
         # A user's function can fail in mid-chunk, so then the last whole state is always kept.
-        fallible, snapshot = self._job.model.opaque, None
+        fallible, snapshot = self._job.model.fallible, None
         try:
             for chunk in chunks:
                 snapshot = self._snapshot() if fallible else None

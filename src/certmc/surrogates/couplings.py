@@ -1,27 +1,25 @@
 """Surrogates that are linear in a few named couplings."""
 
-import functools
 from collections.abc import Mapping, Sequence
 from typing import TypeAlias
 
-from certmc.lattices.families import SHELLS, Family, named_family
-from certmc.lattices.lattice import Lattice
-from certmc.lattices.stencil import Stencil
+from certmc.lattices.families import SHELLS
+from certmc.lattices.stencil import stencil_of
 from certmc.models.couplings import Interaction, Table, build_table
 from certmc.models.spins import SpinModel
+from certmc.models.thermal import LatticeModel
 
 Couplings: TypeAlias = Mapping[str, float]
 QUADRATIC = "quadratic"  # multiplies each site's squared level; the rest are families of terms
 FEATURES = (*SHELLS, "plaquette", "field", QUADRATIC)
 
 
-def interactions_of(model: SpinModel, couplings: Couplings) -> list[Interaction]:
-    lattice = model.lattice.whole
+def interactions_of(model: LatticeModel, couplings: Couplings) -> list[Interaction]:
     names = [name for name in couplings if name != QUADRATIC]
-    return [Interaction(named_family(lattice, name), couplings[name]) for name in names]
+    return [Interaction(model.family(name), couplings[name]) for name in names]
 
 
-def residual_of(model: SpinModel, cheap: Sequence[Interaction]) -> list[Interaction]:
+def residual_of(model: LatticeModel, cheap: Sequence[Interaction]) -> list[Interaction]:
     """The model's declared terms minus the cheap ones, without those that cancel."""
     terms = {family.name: Interaction(family, coupling) for family, coupling in model.interactions}
     for family, coupling in cheap:
@@ -46,8 +44,3 @@ def feature_table(model: SpinModel, name: str, per_term: bool = False) -> Table:
     terms = interactions_of(model, {name: 1.0})
     factor = 1 / terms[0].family.arity if per_term and terms else 1.0
     return table_of(model, terms, factor, float(name == QUADRATIC))
-
-
-@functools.lru_cache(maxsize=8)
-def stencil_of(lattice: Lattice, families: tuple[Family, ...]) -> Stencil:
-    return Stencil(lattice, families)

@@ -1,0 +1,181 @@
+"""What all thermal models on a lattice have in common."""
+
+import abc
+import functools
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any, NamedTuple, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+from pydantic.json_schema import SkipJsonSchema
+
+from certmc.compute.team import Team
+from certmc.errors import InputError
+from certmc.lattices import fragments
+from certmc.lattices.families import Family, named_family
+from certmc.lattices.lattice import Lattice
+from certmc.lattices.stencil import Stencil, stencil_of
+from certmc.models import further
+from certmc.models.base import Observables, State, Target
+from certmc.models.callables import not_stored, source_of
+from certmc.models.couplings import Interaction
+from certmc.spec import AnyCase, Real
+
+COUPLING_LIMIT = 1e100
+Coupling = Annotated[Real, Field(ge=-COUPLING_LIMIT, le=COUPLING_LIMIT)]
+_LARGEST_ENUMERATED_TERM = 9
+
+
+class SmallSystems(NamedTuple):
+    models: list[Any]
+    omitted: list[str]  # terms too large for any of them
+
+
+class LatticeModel(Target):
+    """The weight exp(-beta H). Its first measurement is `energy_per_site`."""
+
+    lattice: Lattice
+    temperature: Real | None = Field(
+        default=None, ge=1 / COUPLING_LIMIT, description="Or give `beta`."
+    )
+    beta: Real | None = Field(default=None, ge=0, le=COUPLING_LIMIT, description="1 / temperature.")
+    measure: tuple[Annotated[further.Name, AnyCase], ...] = Field(
+        default=(), description="Further built-in observables."
+    )
+    observe: SkipJsonSchema[dict[str, Callable[[np.ndarray], float]]] = Field(
+        default={},
+        exclude=True,
+        description="Functions of a configuration, measured at every draw.",
+    )
+
+    def __init__(self, lattice: Any = None, **fields: Any) -> None:
+        super().__init__(**fields if lattice is None else {"lattice": lattice, **fields})
+
+    @model_validator(mode="after")
+    def _check_thermal(self) -> Self:
+        if (self.temperature is None) == (self.beta is None):
+            raise InputError("give exactly one of temperature and beta")
+        _ = self.interactions, self.observables  # these refuse what the lattice does not have
+        return self
+
+    def __hash__(self) -> int:
+        return hash((self.kind, self.lattice, self.inverse_temperature))
+
+    def record(self) -> dict[str, Any]:
+        sources = {name: source_of(function) for name, function in self.observe.items()}
+        return super().record() | {"lattice": self.lattice.record(), "observe": sources}
+
+    @classmethod
+    def from_record(cls, record: Mapping[str, Any]) -> Self:
+        return cls(**{**record, "observe": dict.fromkeys(record["observe"], not_stored)})
+
+    @property
+    def inverse_temperature(self) -> float:
+        return 1 / self.temperature if self.temperature else self.beta or 0.0
+
+    @property
+    def site_count(self) -> int:
+        return self.lattice.site_count
+
+    @property
+    def fallible(self) -> bool:
+        return self.opaque or bool(self.observe)
+
+    @property
+    def copies(self) -> int:
+        return 2 if "overlap" in self.measure else 1
+
+    @property
+    def interactions(self) -> list[Interaction]:
+        """The terms that join sites. What a term's energy is depends on the kind of model."""
+        return []
+
+    def opaque_energy(self, values: np.ndarray) -> float:
+        """The part of H that is not declared, for one state's values."""
+        return 0.0
+
+    def family(self, name: str) -> Family:
+        """The terms that a named coupling multiplies."""
+        return named_family(self.lattice.whole, name)
+
+    @functools.cached_property
+    def stencil(self) -> Stencil:
+        return stencil_of(self.lattice, tuple(each.family for each in self.interactions))
+
+    @property
+    @abc.abstractmethod
+    def embedding_size(self) -> int:
+        """The components of the vector that `State.embed` writes for each site."""
+
+    @property
+    @abc.abstractmethod
+    def own_observables(self) -> Observables:
+        """What the state's own probe measures after the energy, and what follows from that."""
+
+    @abc.abstractmethod
+    def own_state(self, team: Team, reference: bool) -> State:
+        """A state whose probe measures the energy and `own_observables`."""
+
+    @functools.cached_property
+    def observables(self) -> Observables:
+        beta, sites = self.inverse_temperature, self.site_count
+        energy = Observables(
+            measured=("energy_per_site",),
+            per_draw={"energy2": lambda energy_per_site: energy_per_site**2},
+            of_means={
+                "specific_heat": lambda energy2, energy_per_site: (
+                    beta**2 * sites * (energy2 - energy_per_site**2)
+                )
+            },
+            auxiliary=("energy2",),
+            guides=("energy_per_site",),
+        )
+        return energy + self.own_observables + further.observables(self)
+
+    def new_state(self, team: Team, reference: bool = False) -> State:
+        state = self.own_state(team, reference)
+        state.energy_probe, state.probe = state.probe, further.probe(self, state)
+        return state
+
+    @functools.cached_property
+    def bare(self) -> Self:
+        """The same distribution, with nothing further to measure."""
+        return self.variant(measure=(), observe={}) if self.measure or self.observe else self
+
+    @property
+    def system_name(self) -> str:
+        """How a certificate names this model as a system that it checked."""
+        return ("" if self.lattice.subset else "the ") + self.lattice.describe()
+
+    def small_systems(self, size: int) -> SmallSystems:
+        """Models of about `size` sites that between them hold every kind of term."""
+        if self.site_count <= size:
+            return SmallSystems([self.bare], [])
+        families = [each.family for each in self.interactions]
+        omitted = [each.name for each in families if each.arity > _LARGEST_ENUMERATED_TERM]
+        terms = [
+            term
+            for family in sorted(families, key=lambda each: -each.arity)
+            if family.name not in omitted
+            for term in fragments.example_terms(self.lattice, family)
+        ]
+        pieces: list[tuple[int, ...]] = []
+        for term in terms or [(0,)]:
+            if not any(set(term) <= set(piece) for piece in pieces):
+                pieces.append(fragments.grow(self.lattice, families, term, size))
+        return SmallSystems(
+            [self.bare.variant(lattice=self.lattice.fragment(each)) for each in pieces], omitted
+        )
+
+    def full_size_system(self, size: int) -> Self:
+        """The cheap model on which identities are checked: at most about `size` sites."""
+        if self.site_count <= size:
+            return self.bare
+        families = [each.family for each in self.interactions]
+        return self.bare.variant(lattice=fragments.slab(self.lattice, families, size))
+
+    def _description(self, title: str, *names: str) -> str:
+        """The title, the named fields that are not zero, the temperature and the lattice."""
+        given = [f"{name}={getattr(self, name):g}" for name in names if getattr(self, name)]
+        heat = f"T={self.temperature:g}" if self.temperature else f"beta={self.beta:g}"
+        return ", ".join([title, *given, heat, f"on the {self.lattice.describe()}"])
