@@ -12,6 +12,7 @@ from certmc.ensemble.verification import verify
 from certmc.errors import CertmcError, InputError, IntegrityError, StoppedError
 from certmc.exact.enumeration import Enumeration
 from certmc.exact.kaufman import kaufman
+from certmc.kernels import embedded as _embedded  # noqa: F401 - registers its kernels
 from certmc.kernels.clusters import SwendsenWang, Wolff
 from certmc.kernels.local import HeatBath, Metropolis
 from certmc.kernels.schedule import Schedule

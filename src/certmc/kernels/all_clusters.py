@@ -16,15 +16,11 @@ from certmc.compute.intrinsics import atomic_add, bit_count, offset, opaque, rar
 from certmc.compute.lanes import BLOCK, WIDTH
 from certmc.compute.memory import aligned_zeros
 from certmc.compute.routine import Pointer, Routine, call, routine
-from certmc.compute.team import launch
+from certmc.compute.team import Team, launch
 from certmc.kernels import counts
 from certmc.kernels.acceptance import BARKER
 from certmc.kernels.base import Builder, Chain, Move
-from certmc.kernels.bonds import (
-    bond_change,
-    row_bonds,
-    site_bonds,
-)
+from certmc.kernels.bonds import Bonds, bond_change, row_bonds, site_bonds
 from certmc.kernels.correction import Corrector, Workspace
 from certmc.kernels.forest import Forest, new_forest
 from certmc.models.couplings import Interaction
@@ -156,21 +152,23 @@ def _propose(data: _Turns) -> float:
     return 0.0
 
 
+def cluster_sweep(at: Workspace, bonds: Bonds, corrector: Corrector, team: Team) -> Routine:
+    forest, link = new_forest(at, bonds, team)
+    if corrector.residual is None:
+        free = _Free(at, forest, at.changes.others)
+        return _flip_freely.bind(_Stages(free, link, _toss.bind(free), _follow.bind(free)))
+    successors, roots = (aligned_zeros(at.spins.size + 1, np.int32) for _ in range(2))
+    turns = _Turns(at, forest.parents, successors, aligned_zeros(1, np.int64))
+    correct = corrector.around(_propose.bind(turns), at, BARKER)
+    return _test_in_turn.bind(_InTurn(turns, link, correct, roots))
+
+
 def all_clusters(model: SpinModel, pairs: Sequence[Interaction], corrector: Corrector) -> Builder:
     bonds = row_bonds(site_bonds(model, pairs))
     perceive = corrector.perceiving(functools.partial(bond_change, bonds, True))
 
     def build(chain: Chain) -> Move:
         at = Workspace.on(chain, model.site_count)
-        forest, link = new_forest(at, bonds, chain.team)
-        if corrector.residual is None:
-            free = _Free(at, forest, at.changes.others)
-            bound = _flip_freely.bind(_Stages(free, link, _toss.bind(free), _follow.bind(free)))
-        else:
-            successors, roots = (aligned_zeros(model.site_count + 1, np.int32) for _ in range(2))
-            turns = _Turns(at, forest.parents, successors, aligned_zeros(1, np.int64))
-            correct = corrector.around(_propose.bind(turns), at, BARKER)
-            bound = _test_in_turn.bind(_InTurn(turns, link, correct, roots))
-        return Move(bound, at.counts, perceive=perceive)
+        return Move(cluster_sweep(at, bonds, corrector, chain.team), at.counts, perceive=perceive)
 
     return build

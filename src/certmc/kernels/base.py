@@ -132,13 +132,11 @@ def _short(value: Any) -> str:
 
 
 KERNELS: Registry[Kernel] = Registry("kernel")
-_SPECIALISED: list[tuple[type[Kernel], type[Target], type[Kernel]]] = []
+_SPECIALISED: list[tuple[type[Kernel], type, type[Kernel]]] = []
 Special = TypeVar("Special", bound=Kernel)
 
 
-def specialises(
-    general: type[Kernel], *families: type[Target]
-) -> Callable[[type[Special]], type[Special]]:
+def specialises(general: type[Kernel], *families: type) -> Callable[[type[Special]], type[Special]]:
     """Class decorator: on these models, this subclass of `general` takes its place."""
 
     def register(special: type[Special]) -> type[Special]:

@@ -73,6 +73,15 @@ def row_bonds(bonds: Bonds) -> Bonds:
     )
 
 
+def each_row(bonds: Bonds) -> Bonds:
+    """Row lists that are shared no longer, and all taken as ferromagnetic."""
+    rows = bonds.kinds.rows
+    entries = expand(bonds.bounds, rows)[1]
+    kinds = bonds.kinds._replace(rows=np.arange(len(rows), dtype=np.int32))
+    bounds = np.append(0, np.diff(bonds.bounds)[rows].cumsum())
+    return _bonds(kinds, bounds, bonds.words[entries] & -2, bonds.strengths[entries])
+
+
 def bond_change(bonds: Bonds, by_rows: bool, old: np.ndarray, new: np.ndarray) -> float:
     """The change in log weight over the bonds."""
     lists = np.add.outer(bonds.kinds.rows, bonds.kinds.columns).ravel()

@@ -9,7 +9,7 @@ import functools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -65,12 +65,12 @@ def residual_table(
 class Corrector:
     """Wraps proposals in the correction for one cheap model."""
 
-    residual: Table | None
+    residual: Any  # a table with a `change` method, or None if the cheap model misses nothing
     observer: Callable[[Workspace], Routine] | None = None  # shown every proposal that is weighed
 
     @functools.cached_property
     def _lookup(self) -> Lookup | None:
-        return self.residual and build_lookup(self.residual)
+        return build_lookup(self.residual)
 
     def around(self, propose: Routine, at: Workspace, rule: Rule) -> Routine:
         weigh = self.residual and weigher(at, (None if at.plain else self._lookup) or self.residual)
@@ -87,7 +87,7 @@ class Corrector:
         return perceive
 
 
-def weigher(at: Workspace, table: Table | Lookup) -> Routine:
+def weigher(at: Workspace, table: Any) -> Routine:
     return undo.bind(Weighing(at.spins.values, at.changes, table))
 
 

@@ -1,7 +1,7 @@
 """Warm-up for self-learning: fit the surrogate on the chains' own samples, then size the move."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,13 +10,10 @@ from certmc.compute.routine import Pointer, Routine, call, handles, keeping, pic
 from certmc.kernels.base import Builder, Chain, Pilot
 from certmc.kernels.changes import redo
 from certmc.kernels.correction import Workspace, weigher
-from certmc.kernels.local import companion_sweeps
-from certmc.kernels.needs import spin_model, spin_state
-from certmc.kernels.schedule import repeating
+from certmc.kernels.needs import lattice_model
 from certmc.kernels.tuning import preferred
-from certmc.models.couplings import Table, Total, total
 from certmc.surrogates import fitting
-from certmc.surrogates.couplings import FEATURES, Couplings, feature_table
+from certmc.surrogates.couplings import FEATURES, Couplings
 
 # Shares of the allowance. Each round samples with the surrogate that the one before it found.
 _ENERGY_ROUNDS = (1 / 64, 1 / 32, 1 / 16, 1 / 2)
@@ -31,23 +28,19 @@ class Fits(NamedTuple):
     frozen: dict[str, float]
 
 
-def learn_surrogate(pilot: Pilot, guess: Couplings, move_for: Callable[..., Builder]) -> Fits:
-    """`move_for(couplings, observer)` builds the move that a surrogate gives."""
-    model, names = spin_model(pilot.model, "slmc"), list(guess)
+def learn_surrogate(
+    pilot: Pilot,
+    guess: Couplings,
+    move_for: Callable[[Couplings, "Observer | None"], Builder],
+    features: Callable[[Chain], list[Routine]],
+    helpers: list[Builder],
+) -> Fits:
+    """`features` probes what each coupling multiplies, and `helpers` keep the samples moving."""
+    model, names = lattice_model(pilot.model, "slmc"), list(guess)
     couplings = np.array(list(guess.values()))
-    if not names or model.inverse_temperature == 0:
-        return Fits(dict(guess), dict(guess))
 
     def named() -> dict[str, float]:
         return dict(zip(names, couplings.tolist(), strict=True))
-
-    # Local sweeps keep the samples moving while the surrogate is still poor.
-    helpers = [] if model.opaque else [repeating(companion_sweeps(model).resolve(model), model)]
-    whole = [feature_table(model, name, per_term=True) for name in names]
-
-    def features(chain: Chain) -> list[Routine]:
-        values = spin_state(chain).values
-        return [total.bind(Total(table, values, len(values))) for table in whole]
 
     measured = len(model.observables.measured)
     work = pilot.trial([*helpers, move_for(named(), None)], pilot.share(0.0, 1.0)).work
@@ -59,11 +52,10 @@ def learn_surrogate(pilot: Pilot, guess: Couplings, move_for: Callable[..., Buil
         couplings = fitting.least_squares(couplings, samples[:, measured:], energies)
     by_least_squares = named()
 
-    local = [feature_table(model, name) for name in names]
     # Each round's proposals pull the fit to the other side of the answer, so the rounds are pooled.
     pooled = np.zeros((len(names) + 1,) * 2)
     for share in _MOVE_ROUNDS:
-        observer = _Observer(local, model.inverse_temperature)
+        observer = Observer(len(names), model.inverse_temperature)
         work = pilot.trial([*helpers, move_for(named(), observer)], pilot.share(share, work)).work
         pooled += observer.moments()
         couplings, pooled = fitting.refit(couplings, pooled)
@@ -75,18 +67,23 @@ def learn_surrogate(pilot: Pilot, guess: Couplings, move_for: Callable[..., Buil
     return Fits(by_least_squares, options[chosen])
 
 
-class _Observer:
+class Observer:
     """Sums, over all proposals, the outer product of (feature changes, the energy missed)."""
 
-    def __init__(self, tables: list[Table], beta: float) -> None:
-        self._tables, self._beta, self._size = tables, beta, len(tables) + 1
+    def __init__(self, features: int, beta: float) -> None:
+        self._beta, self._size = beta, features + 1
         self._sums = [np.zeros((self._size, self._size))]
 
-    def __call__(self, at: Workspace) -> Routine:
-        weighers = [weigher(at, table) for table in self._tables]
-        self._sums.append(np.zeros_like(self._sums[0]))
-        data = _Observation(at, handles(weighers), self._size, self._beta, self._sums[-1])
-        return keeping(_observe.bind(data), weighers)
+    def of(self, tables: Sequence[Any]) -> Callable[[Workspace], Routine]:
+        """What a corrector shows its proposals to, given each feature's table."""
+
+        def bind(at: Workspace) -> Routine:
+            weighers = [weigher(at, table) for table in tables]
+            self._sums.append(np.zeros_like(self._sums[0]))
+            data = _Observation(at, handles(weighers), self._size, self._beta, self._sums[-1])
+            return keeping(_observe.bind(data), weighers)
+
+        return bind
 
     def moments(self) -> np.ndarray:
         return np.asarray(np.sum(self._sums, axis=0))

@@ -5,6 +5,13 @@ from certmc.kernels.base import Chain
 from certmc.models.base import Target
 from certmc.models.spin_state import SpinState
 from certmc.models.spins import SpinModel
+from certmc.models.thermal import LatticeModel
+
+
+def lattice_model(model: Target, kernel: str) -> LatticeModel:
+    if not isinstance(model, LatticeModel):
+        raise InputError(f"{kernel} does not apply to this kind of model")
+    return model
 
 
 def spin_model(model: Target, kernel: str) -> SpinModel:

@@ -1,6 +1,6 @@
 """Self-learning Monte Carlo: propose with a cheap surrogate, and correct exactly."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -12,20 +12,29 @@ from certmc.errors import InputError
 from certmc.kernels import counts
 from certmc.kernels.acceptance import METROPOLIS
 from certmc.kernels.all_clusters import all_clusters
-from certmc.kernels.base import KERNELS, Builder, Contract, Kernel, Pilot
+from certmc.kernels.base import KERNELS, Builder, Chain, Contract, Kernel, Pilot
 from certmc.kernels.clusters import BONDS, COVERAGE
-from certmc.kernels.correction import Corrector, Workspace, residual_table
-from certmc.kernels.learning import learn_surrogate, tune_size
-from certmc.kernels.local import Metropolis
-from certmc.kernels.needs import spin_model, two_valued
+from certmc.kernels.correction import Corrector, residual_table
+from certmc.kernels.learning import Fits, Observer, learn_surrogate, tune_size
+from certmc.kernels.local import Metropolis, companion_sweeps
+from certmc.kernels.needs import lattice_model, spin_model, two_valued
 from certmc.kernels.random_sites import random_sites
+from certmc.kernels.schedule import repeating
 from certmc.kernels.single_cluster import single_cluster
 from certmc.lattices.families import SHELLS
 from certmc.models.base import Target
+from certmc.models.couplings import Total, total
 from certmc.models.spins import SpinModel
-from certmc.models.thermal import Coupling
+from certmc.models.thermal import Coupling, LatticeModel
 from certmc.spec import AnyCase, Integer, fold_keys, unknown
-from certmc.surrogates.couplings import FEATURES, QUADRATIC, Couplings, interactions_of, table_of
+from certmc.surrogates.couplings import (
+    FEATURES,
+    QUADRATIC,
+    Couplings,
+    feature_table,
+    interactions_of,
+    table_of,
+)
 
 MoveName = Literal["wolff", "restricted_wolff", "swendsen_wang", "cumulative"]
 _SIZES = {"restricted_wolff": "radius", "cumulative": "steps"}
@@ -84,7 +93,7 @@ class SLMC(Kernel):
         return self
 
     def resolve(self, model: Target) -> Self:
-        spins = spin_model(model, self.kind)
+        spins = lattice_model(model, self.kind)
         implied = [move for move, size in _SIZES.items() if getattr(self, size)]
         usual = "cumulative" if model.opaque or self._beyond_bonds else "swendsen_wang"
         move = self.move or (implied[0] if implied else usual)
@@ -95,16 +104,21 @@ class SLMC(Kernel):
                 )
         if self.shells and self.surrogate is not None:
             raise InputError("shells is unused when the surrogate is given. Remove one of them")
-        if move != "cumulative":
-            two_valued(model, f'move = "{move}"', 'move = "cumulative"')
-            if self._beyond_bonds:
-                raise InputError(
-                    f"clusters grow on bonds, and cannot follow {self._beyond_bonds[0]}. Remove it "
-                    'from the surrogate (the correction still sees it), or use move = "cumulative"'
-                )
+        if move != "cumulative" and self._beyond_bonds:
+            raise InputError(
+                f"clusters grow on bonds, and cannot follow {self._beyond_bonds[0]}. Remove it "
+                'from the surrogate (the correction still sees it), or use move = "cumulative"'
+            )
         resolved = self.replace(move=move)
+        resolved.check(spins)
         interactions_of(spins, resolved.first_guess(spins))  # refuses terms that do not exist
         return resolved
+
+    def check(self, model: LatticeModel) -> None:
+        """Refuse a model that this move does not serve."""
+        spin_model(model, self.kind)
+        if self.move != "cumulative":
+            two_valued(model, f'move = "{self.move}"', 'move = "cumulative"')
 
     @property
     def _beyond_bonds(self) -> list[str]:
@@ -122,7 +136,7 @@ class SLMC(Kernel):
             not self._size or getattr(self, self._size)
         )
 
-    def first_guess(self, model: SpinModel) -> Couplings:
+    def first_guess(self, model: LatticeModel) -> Couplings:
         """The surrogate if it is given; else the model's own values of the couplings to learn."""
         if isinstance(self.surrogate, dict):
             return self.surrogate
@@ -130,7 +144,7 @@ class SLMC(Kernel):
         names = list(SHELLS[: self.shells or model.lattice.whole.has_bonds])
         if self.move == "cumulative":
             names += ["field"] * (model.opaque or "field" in declared)
-            names += [QUADRATIC] * (len(model.levels) > 2)
+            names += [QUADRATIC] * (len(spin_model(model, self.kind).levels) > 2)
         return {name: declared.get(name, 0.0) for name in names}
 
     def contract(self, model: Target) -> Contract:
@@ -147,10 +161,15 @@ class SLMC(Kernel):
         )
 
     def learn(self, pilot: Pilot) -> tuple[Self, dict[str, Any]]:
-        model, size = spin_model(pilot.model, self.kind), self._size
+        model, size = lattice_model(pilot.model, self.kind), self._size
         kernel, findings = self, {}
         if self.surrogate is None:
-            fits = learn_surrogate(pilot, self.first_guess(model), self._learner(model))
+            guess = dict(self.first_guess(model))
+            fits = Fits(guess, guess)
+            if guess and model.inverse_temperature:
+                helpers = [repeating(each, model) for each in self.companions(pilot)]
+                features = self.feature_probe(model, list(guess))
+                fits = learn_surrogate(pilot, guess, self._learner(model), features, helpers)
             kernel = self.replace(surrogate=fits.frozen, shells=None)
             findings = {"surrogate_least_squares": fits.least_squares}
         if size and getattr(self, size) is None:
@@ -163,7 +182,23 @@ class SLMC(Kernel):
             kernel = kernel.replace(**{size: best})
         return kernel, findings
 
-    def _learner(self, model: SpinModel) -> Callable[..., Builder]:
+    def companions(self, pilot: Pilot) -> list[Kernel]:
+        """Local moves that keep the samples moving while the surrogate is still poor."""
+        model = spin_model(pilot.model, self.kind)
+        return [] if model.opaque else [companion_sweeps(model).resolve(model)]
+
+    def feature_probe(
+        self, model: LatticeModel, names: Sequence[str]
+    ) -> Callable[[Chain], list[Routine]]:
+        """Routines that sum, over a chain's lattice, what each coupling multiplies."""
+        tables = [
+            feature_table(spin_model(model, self.kind), name, per_term=True) for name in names
+        ]
+        return lambda chain: [
+            total.bind(Total(each, chain.state.values, model.site_count)) for each in tables
+        ]
+
+    def _learner(self, model: LatticeModel) -> Callable[..., Builder]:
         """Builders for the rounds of learning, with moderate values of sizes not yet tuned."""
         sizes = {"radius": 8, "steps": min(max(model.site_count // 4, 1), 64)}
         size = self._size
@@ -173,7 +208,7 @@ class SLMC(Kernel):
         )
 
     def shrunk(self, model: Target) -> Self:
-        steps = 2 if len(spin_model(model, self.kind).levels) <= 4 else 1
+        steps = 2 if len(getattr(model, "levels", ())) <= 4 else 1
         sizes = {"radius": 1, "steps": min(self.steps or steps, steps)}
         size = self._size
         return super().shrunk(model).replace(**{size: sizes[size]} if size else {})
@@ -183,18 +218,25 @@ class SLMC(Kernel):
         cheap = interactions_of(model, surrogate)
         return Corrector(residual_table(model, cheap, surrogate.get(QUADRATIC, 0.0)))
 
-    def builder(
-        self, model: Target, observer: Callable[[Workspace], Routine] | None = None
-    ) -> Builder:
-        spins, surrogate = spin_model(model, self.kind), self.surrogate
-        size = self._size
+    def builder(self, model: Target, observer: Observer | None = None) -> Builder:
+        surrogate, size = self.surrogate, self._size
         if not (self.frozen and isinstance(surrogate, dict)):
             raise InputError(
                 "this kernel is not frozen, as only a run's warm-up learns and tunes. Give its "
                 f"surrogate as couplings{f', and its {size}' if size else ''}"
             )
+        return self.proposals(lattice_model(model, self.kind), surrogate, observer)
+
+    def proposals(
+        self, model: LatticeModel, surrogate: Couplings, observer: Observer | None
+    ) -> Builder:
+        """The corrected move, for this surrogate."""
+        spins = spin_model(model, self.kind)
         cheap = interactions_of(spins, surrogate)
-        corrector = Corrector(self.corrector(spins, surrogate).residual, observer)
+        observing = (
+            observer.of([feature_table(spins, name) for name in surrogate]) if observer else None
+        )
+        corrector = Corrector(self.corrector(spins, surrogate).residual, observing)
         if self.steps:
             table = table_of(spins, cheap, spins.inverse_temperature, surrogate.get(QUADRATIC, 0.0))
             return random_sites(spins, table, Metropolis().rule, self.steps, corrector, METROPOLIS)
