@@ -34,13 +34,13 @@ def unknown(what: str, name: object, valid: Iterable[str]) -> InputError:
 
 
 def fold_keys(table: Mapping[Any, Any]) -> dict[str, Any]:
-    """`table` with its keys in lower case."""
+    """`table` with its keys in lower case, and NumPy's values as Python's."""
     folded: dict[str, Any] = {}
     for key, value in table.items():
         name = str(_word(key))
         if name in folded:
             raise InputError(f"the key {name!r} is given twice, in two spellings. Keep one")
-        folded[name] = value
+        folded[name] = value.tolist() if isinstance(value, np.ndarray | np.generic) else value
     return folded
 
 
@@ -61,11 +61,9 @@ class Spec(BaseModel):
         if not isinstance(fields, Mapping):
             return fields
         folded = fold_keys(fields)
-        for key, value in folded.items():
+        for key in folded:
             if key not in cls.model_fields:
                 raise unknown("key", key, cls.model_fields)
-            if isinstance(value, np.ndarray | np.generic):
-                folded[key] = value.tolist()
         return folded
 
     def __eq__(self, other: object) -> bool:
@@ -79,6 +77,10 @@ class Spec(BaseModel):
         """A validated copy with some fields changed."""
         given = {name: getattr(self, name) for name in self.model_fields_set}
         return type(self)(**given | changes)
+
+    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
+        """As `replace`. Pydantic's own would keep tables cached from the old fields."""
+        return self.replace(**update or {})
 
     def record(self) -> dict[str, Any]:
         """The fields as JSON values, defaults included."""

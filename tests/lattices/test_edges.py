@@ -17,12 +17,19 @@ def read(tmp_path, text, **options):
         "0,1,1\n1,2,-0.5\n2,0,2",
         "\ufeff0,1,1\r\n1,2,-0.5\r\n2,0,2\r\n",
         "My bonds, 2 kinds\n\ni\tj\tJ\n0\t1\t1\n\t\t\n1\t2\t-0.5\n2\t0\t2\n",
+        "0.0e+00 1.0e+00 1.0e+00\n1.0e+00 2.0e+00 -5.0e-01\n2.0e+00 0.0e+00 2.0e+00",
         "# a comment\n0 1  1  # another\n 1 2 -5e-1\n2 0 +2\n",
         '"i";"j";"J"\n"0";"1";"1"\n;;\n1;2;-0.5\n2.0;0.0;2;\n',
     ],
 )
 def test_the_same_edges_however_they_are_saved(tmp_path, text):
     assert read(tmp_path, text) == TRIANGLE
+
+
+def test_edges_as_a_mapping():
+    assert mc.graph({(0, 1): 1.0, (1, 2): -0.5, (2, 0): 2.0}) == TRIANGLE
+    with pytest.raises(mc.InputError, match="edges must be"):
+        mc.graph({"a": 1}, sites=3)
 
 
 def test_sites_numbered_from_one(tmp_path):
@@ -44,6 +51,9 @@ def test_sites_numbered_from_one(tmp_path):
         ("0,1,1\n1,2", "line 2: cannot read"),
         ("O,1\n1,2", "line 1: cannot read"),
         ("weight,i,j\n1,0,2", "line 1: the columns must be in the order"),
+        ("J,i,j\n1,0,2", "line 1: the columns"),
+        (",i,j\n0,1,2\n1,2,0", "line 1: .* no index column"),
+        ("i,j,coupling\n0,1,\n1,2,", "line 1: .* a value in every column"),
         ("i,j\n", "holds no edges"),
     ],
 )

@@ -72,7 +72,7 @@ def test_a_non_finite_energy_is_a_counted_rejection(forbidden):
         mc.sample(model, seed=4)
 
 
-@pytest.mark.parametrize(("value", "message"), [(-math.inf, "-inf"), (None, "one number")])
+@pytest.mark.parametrize(("value", "message"), [(-math.inf, "-inf"), (None, "one real number")])
 def test_an_impossible_energy_is_an_error(value, message):
     with pytest.raises(mc.InputError, match=message):
         mc.sample(mc.Model(LATTICE, energy=lambda _: value, beta=1), seed=1)
@@ -109,6 +109,6 @@ def test_a_changed_parameter_cannot_extend_an_ensemble(tmp_path):
         return mc.sample(model, mc.HeatBath(), draws=draws, warmup=2, seed=1, out=tmp_path / "run")
 
     sample(1.0, 10)
-    with pytest.raises(mc.InputError, match="no longer gives"):
+    with pytest.raises(mc.InputError, match="coupling = 1.001"):
         sample(1.001, 20)
     assert sample(1.0, 20).draws == 20

@@ -24,7 +24,7 @@ def test_measurements_and_stored_forms_match_the_spins(model):
 
 def test_separated_starts():
     model = mc.Ising(mc.square((30, 30)), beta=1)
-    up, hot, down, other = (model.start("separated", chain, chain) for chain in range(4))
+    up, down, hot, other = (model.start("separated", chain, chain) for chain in range(4))
     assert (up == 1).all()
     assert (down == -1).all()
     assert max(abs(hot.mean()), abs(other.mean()), abs((hot * other).mean())) < 0.15

@@ -16,6 +16,7 @@ _FEWEST_DRAWS = 10
 _FEWEST_SAMPLES = 50  # independent ones, over all chains
 _FEWEST_PER_CHAIN = 5
 _FEWEST_EVENTS = 8
+_FEWEST_DERIVED_EVENTS = 30  # a variance lives in the tails, and a run that missed them looks calm
 _SPREAD_R_HAT = 1.1
 _ROUNDING = 1e-13
 
@@ -59,6 +60,9 @@ class Estimate:
     def __float__(self) -> float:
         return self.mean
 
+    def __format__(self, style: str) -> str:
+        return format(self.mean, style) if style else repr(self)
+
     def __repr__(self) -> str:
         if self.reason:
             return f"{self.mean:.6g} (unreliable: {self.reason})"
@@ -77,7 +81,10 @@ def with_error(mean: float, error: float) -> str:
 
 def estimate(series: ArrayLike) -> Estimate:
     """The mean of a (draw,) or (chain, draw) series."""
-    values = _as_chains(series)
+    return _estimate(_as_chains(series), _FEWEST_EVENTS)
+
+
+def _estimate(values: np.ndarray, fewest_events: int) -> Estimate:
     with np.errstate(invalid="ignore", over="ignore"):
         bare = Estimate(float(values.mean()) if values.size else math.nan, series=values)
     if values.shape[1] < _FEWEST_DRAWS:
@@ -115,7 +122,7 @@ def estimate(series: ArrayLike) -> Estimate:
         return found.distrusted(
             f"only about {samples:.0f} independent samples; take more draws", True
         )
-    if squares.sum() ** 2 < _FEWEST_EVENTS * (squares**2).sum():
+    if squares.sum() ** 2 < fewest_events * (squares**2).sum():
         return found.distrusted("a few rare draws make up its variance; take more draws")
     return found
 
@@ -128,14 +135,18 @@ def derive(function: Callable[..., float], parts: Sequence[Estimate]) -> Estimat
         for part in parts:
             if part.reason:
                 return Estimate(value).distrusted(part.reason, part.unmixed)
-        projected = np.zeros_like(np.asarray(parts[0]))
+        projected, rounding = np.zeros_like(np.asarray(parts[0])), 0.0
         for index, part in enumerate(parts):
             step = np.eye(len(parts))[index] * part.error
             slope = (function(*(means + step)) - function(*(means - step))) / (2 * part.error)
+            rounding += abs(slope * part.mean) * np.finfo(float).eps
             projected += slope * (np.asarray(part.series) - part.mean)
     if not math.isfinite(value):
         return Estimate(value).distrusted("the function is not finite at the means")
-    return replace(estimate(projected), mean=value, series=None)
+    found = replace(_estimate(projected, _FEWEST_DERIVED_EVENTS), mean=value, series=None)
+    if 10 * rounding > found.error:
+        return found.distrusted("rounding swamps it; subtract any large constant from the energy")
+    return found
 
 
 def _as_chains(series: ArrayLike) -> np.ndarray:

@@ -116,3 +116,6 @@ class CertificateError(CertmcError):
     def __init__(self, certificate: Certificate) -> None:
         super().__init__(f"nothing was sampled, because {certificate.problems[0]}")
         self.certificate = certificate
+
+    def __reduce__(self) -> tuple[type, tuple[Certificate]]:
+        return type(self), (self.certificate,)

@@ -1,6 +1,7 @@
 """Run a frozen schedule's gates, in order: invariance, and only then coverage."""
 
 import functools
+from typing import Any
 
 from certmc.certification import exact_level, identities
 from certmc.certification.certificate import Certificate, Gate
@@ -11,7 +12,7 @@ from certmc.models.discrete import DiscreteModel
 
 
 @functools.singledispatch
-def certify_schedule(model: Target, schedule: Schedule, seed: int, threads: int) -> Certificate:
+def certify_schedule(model: Target, schedule: Any, seed: int, threads: int) -> Certificate:
     """Each family of models registers its own gates here."""
     raise InputError(f"no gates are registered for {type(model).__name__}, so it cannot be sampled")
 

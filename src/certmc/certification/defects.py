@@ -11,12 +11,14 @@ from certmc.kernels.acceptance import METROPOLIS, Rule
 from certmc.kernels.base import Builder, Chain, Contract, Kernel, Move
 from certmc.kernels.clusters import Wolff
 from certmc.kernels.correction import Corrector, residual_table
+from certmc.kernels.exchange import LadderSchedule
 from certmc.kernels.local import HeatBath, Metropolis
 from certmc.kernels.needs import spin_model, spin_state
 from certmc.kernels.single_cluster import single_cluster
 from certmc.kernels.slmc import SLMC
 from certmc.models.base import Target
 from certmc.models.couplings import Table
+from certmc.models.ladder import Ladder
 from certmc.models.spin_state import Spins, values_to_change
 from certmc.models.spins import SpinModel
 from certmc.rng.draws import BUFFERED, POSITION
@@ -124,3 +126,10 @@ class GlobalFlip(Kernel):
     def builder(self, model: Target) -> Builder:
         spin_model(model, self.kind)
         return lambda chain: Move(_flip_all.bind(spin_state(chain).spins), counts.new())
+
+
+class OneSidedSwaps(LadderSchedule):
+    """Tempering whose swaps leave out the upper replica's factor."""
+
+    def factors(self, ladder: Ladder) -> np.ndarray:
+        return np.asarray(super().factors(ladder) * [1.0, 0.0])

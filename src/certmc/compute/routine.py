@@ -13,7 +13,7 @@ import inspect
 import struct
 import sys
 from collections.abc import Callable, Hashable
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numba
 import numpy as np
@@ -162,7 +162,7 @@ def _lay_out(value: Any, block: bytearray) -> Hashable:
         if not value.flags.c_contiguous:
             raise TypeError("a routine's arrays must be contiguous")
         block += struct.pack("q", value.ctypes.data)
-        element: Hashable = np.dtype(value.dtype.name)
+        element: Hashable = value.dtype
         return element
     if value is None or isinstance(value, Routine):
         block += struct.pack("qq", *(value.handle if value else (0, 0)))
@@ -207,3 +207,20 @@ def keeping(target: Routine, *owned: object) -> Routine:
     """`target`, made to keep alive what it reaches by address alone."""
     target._owned = (target._owned, owned)
     return target
+
+
+class _List(NamedTuple):
+    table: Pointer
+    length: int
+
+
+@routine
+def _in_turn(parts: _List) -> float:
+    for index in range(parts.length):
+        call(pick(parts.table, index))
+    return 0.0
+
+
+def in_turn(routines: list[Routine]) -> Routine:
+    """One routine that calls these, which take no arguments, in order."""
+    return keeping(_in_turn.bind(_List(handles(routines), len(routines))), routines)

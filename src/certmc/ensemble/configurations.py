@@ -3,6 +3,7 @@
 import bisect
 import itertools
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +19,10 @@ class Configurations:
     `[chain, k]` is that chain's k-th, and `draws[k]` its index in a history.
     """
 
-    def __init__(self, store: Store, model: Target, chains: int, save_every: int) -> None:
+    def __init__(
+        self, store: Store, model: Target, chains: int, save_every: int, place: tuple[int, ...]
+    ) -> None:
+        self._place = place  # among the replicas of a ladder
         self._store, self._model, self.chains = store, model, chains
         self._bounds = [0, *itertools.accumulate(each["configurations"] for each in store.segments)]
         self.draws = np.arange(1, self._bounds[-1] + 1) * save_every - 1
@@ -26,9 +30,11 @@ class Configurations:
     def __len__(self) -> int:
         return self.chains * len(self.draws)
 
-    def __getitem__(self, index: int | slice | tuple[int, int]) -> np.ndarray:
+    def __getitem__(self, index: int | slice | tuple[int, Any]) -> np.ndarray:
         if isinstance(index, slice):
             return np.array([self[each] for each in range(len(self))[index]])
+        if isinstance(index, tuple) and isinstance(index[1], slice):
+            return np.array([self[index[0], each] for each in range(len(self.draws))[index[1]]])
         if isinstance(index, tuple):
             chain, number = range(self.chains)[index[0]], range(len(self.draws))[index[1]]
         else:
@@ -47,5 +53,5 @@ class Configurations:
 
     def _read(self, segment: int, chain: int, span: slice) -> np.ndarray:
         with self._store.opened(segment) as arrays:
-            stored = np.array(arrays["configurations"][chain, span])
+            stored = np.array(arrays["configurations"][(chain, span, *self._place)])
         return self._model.configuration(self._model.expand(stored))

@@ -2,7 +2,7 @@
 
 import functools
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,23 +13,40 @@ from certmc.certification.certificate import Certificate
 from certmc.digests import json_digest
 from certmc.ensemble.configurations import Configurations
 from certmc.ensemble.folder import Folder
-from certmc.ensemble.store import Record, Store
+from certmc.ensemble.store import Store
 from certmc.errors import InputError
 from certmc.kernels.schedule import Schedule
 from certmc.models.base import MODELS, Target, arguments
+from certmc.models.ladder import Ladder, at_rung
+from certmc.models.thermal import LatticeModel
+
+_CLEARLY = 5.0  # standard errors
 
 
 class Ensemble:
     """A value: its identity fixes every draw. Whatever is read from disk is checked first."""
 
-    def __init__(self, store: Store, model: Target | None = None, schedule: Schedule | None = None):
-        self.store = store
-        self.request: Record = store.founding["identity"]["request"]
+    def __init__(
+        self,
+        store: Store,
+        model: Target | None = None,
+        schedules: Sequence[Schedule] | None = None,
+        rung: int | None = None,
+    ) -> None:
+        """With a ladder, all here is of one rung: by default, the reported one."""
+        identity = store.founding["identity"]
+        self.store, self.request, ladder = store, identity["request"], identity["ladder"]
         target = self.request["target"]
         self.model = model or MODELS.lookup(target["kind"]).from_record(target)
-        self.schedule = schedule or Schedule.from_record(
-            store.founding["identity"]["schedule"], self.model
-        )
+        self.ladder, self.rung, records = None, 0, [identity["schedule"]]
+        if ladder and isinstance(self.model, LatticeModel):
+            self.ladder = Ladder.of(
+                self.model, ladder["parameter"], ladder["values"], ladder["reported"]
+            )
+            self.rung, records = self.ladder.reported if rung is None else rung, ladder["schedules"]
+            self.model = self.ladder.rungs[self.rung]
+        self.schedules = schedules or [Schedule.from_record(each, self.model) for each in records]
+        self.schedule = self.schedules[self.rung]
         self._estimates: dict[str, Estimate] = {}
 
     @property
@@ -57,8 +74,9 @@ class Ensemble:
     def content(self) -> str:
         """The hash of the measured values alone, however they were cut into segments."""
         digest = hashlib.sha256()
-        for series in self._measured.values():
-            digest.update(np.ascontiguousarray(series, "<f8").data)
+        for replica in self.replicas():
+            for series in replica._measured.values():
+                digest.update(np.ascontiguousarray(series, "<f8").data)
         return digest.hexdigest()
 
     @property
@@ -68,12 +86,34 @@ class Ensemble:
     @property
     def surrogate(self) -> dict[str, float] | None:
         """The frozen surrogate of the first kernel that has one."""
-        kernels = self.store.founding["identity"]["schedule"]["kernels"]
+        kernels = self.schedule.record()["kernels"]
         return next((dict(each["surrogate"]) for each in kernels if "surrogate" in each), None)
 
     def replicas(self) -> list["Ensemble"]:
         """One ensemble for each rung of a tempering ladder; without tempering, just this one."""
-        return [self]
+        return self._replicas
+
+    @functools.cached_property
+    def _replicas(self) -> list["Ensemble"]:
+        rungs = range(len(self.schedules))
+        return [
+            self if each == self.rung else Ensemble(self.store, self.model, self.schedules, each)
+            for each in rungs
+        ]
+
+    def last_configurations(self) -> np.ndarray:
+        """Each chain's configuration at the last commit."""
+        stored = np.array([each[self._place] for each in self.restart()["state.values"]])
+        return self.model.configuration(self.model.expand(stored))
+
+    def restart(self) -> dict[str, np.ndarray]:
+        """The states, stream positions and counts at the last commit."""
+        return self.store.read(len(self.store.segments) - 1, "restart.")
+
+    @property
+    def _place(self) -> tuple[int, ...]:
+        """Where this rung's first copy is among a stored configuration's replicas."""
+        return (self.rung, 0) if self.ladder else ()
 
     def history(self, name: str) -> np.ndarray:
         """An observable's value at every draw, as a (chain, draw) array."""
@@ -92,7 +132,9 @@ class Ensemble:
         return self._guarded(derive(function, [self._own_estimate(name) for name in names]))
 
     def configurations(self) -> Configurations:
-        return Configurations(self.store, self.model, self.chains, self.request["save_every"])
+        return Configurations(
+            self.store, self.model, self.chains, self.request["save_every"], self._place
+        )
 
     def measure(self, function: Callable[[np.ndarray], float]) -> Estimate:
         """The mean of a function of one configuration. The result's `series` has each value."""
@@ -119,15 +161,25 @@ class Ensemble:
             name: np.empty((self.chains, self.draws)) for name in self.model.observables.measured
         }
         for index, segment in enumerate(self.store.segments):
-            for name, series in self.store.read(index, "draws.").items():
-                measured[name][:, slice(*segment["draws"])] = series
+            with self.store.opened(index) as arrays:
+                for name, series in measured.items() if index else ():
+                    series[:, slice(*segment["draws"])] = arrays[f"draws.{self._stored(name)}"]
         for series in measured.values():
             series.flags.writeable = False
         return measured
 
+    def _stored(self, name: str) -> str:
+        return at_rung(name, self.rung) if self.ladder else name
+
     def _own_estimate(self, name: str) -> Estimate:
         if name not in self._estimates:
-            self._estimates[name] = estimate(self.model.observables.series(name, self._measured))
+            found = estimate(self.model.observables.series(name, self._measured))
+            if (
+                name in self.model.observables.vanishing
+                and abs(found.mean) > _CLEARLY * found.error
+            ):
+                found = found.distrusted("it is 0 by symmetry, but the chains keep to one sign")
+            self._estimates[name] = found
         return self._estimates[name]
 
     def _guarded(self, found: Estimate) -> Estimate:
@@ -141,6 +193,11 @@ class Ensemble:
             guide = self._own_estimate(name)
             if found.reliable and guide.unmixed:
                 return found.distrusted(f"{name} is not resolved: {guide.reason}", True)
+            # A phase that holds a chain for L draws, yet was not seen in T, may weigh about L / T.
+            gap, lifetime = warmup["metastable"].get(self._stored(name), (0.0, 0))
+            if found.reliable and gap * lifetime > guide.error * self.chains * self.draws:
+                reason = f"warm-up found a second phase that lasts some {lifetime:,} draws"
+                return found.distrusted(f"{reason}; add a cluster move, or tempering", True)
         return found
 
 

@@ -4,9 +4,13 @@ import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from certmc.analysis.diagnosis import diagnose
 from certmc.ensemble.folder import Folder
 from certmc.ensemble.provenance import environment
+from certmc.kernels import counts
+from certmc.kernels.exchange import swap_statistics
 
 if TYPE_CHECKING:
     from certmc.ensemble.ensemble import Ensemble
@@ -23,10 +27,12 @@ def summarise(ensemble: "Ensemble") -> dict[str, Any]:
         if name in times and (estimates[name].reliable or estimates[name].unmixed)
     ]
     guide_time = max((times[name] for name in telling), default=None)
-    totals = store.read(len(store.segments) - 1, "restart.")["counts"].sum(axis=0)
+    restart = ensemble.restart()
+    every_total = restart["counts"].sum(axis=0)  # a row for each kernel of each rung
+    totals = every_total[sum(len(each.kernels) for each in ensemble.schedules[: ensemble.rung]) :]
     kernels = [
         kernel.summary(row, model)
-        for kernel, row in zip(ensemble.schedule.kernels, totals, strict=True)
+        for kernel, row in zip(ensemble.schedule.kernels, totals, strict=False)
     ]
     for kernel in kernels:
         if "effective_acceptance" in kernel:
@@ -41,10 +47,15 @@ def summarise(ensemble: "Ensemble") -> dict[str, Any]:
             "name": name,
             "tau_int": times[name],
             "cpu_seconds_per_independent_sample": ess and seconds / ess,
-            "work_per_independent_sample": ess and sum(each["work"] for each in kernels) / ess,
+            "work_per_independent_sample": ess and int(every_total[:, counts.WORK].sum()) / ess,
         }
     warmup = store.founding["warmup"]
-    fits = [each["surrogate_least_squares"] for each in warmup["findings"] if each]
+    fits = [
+        each["surrogate_least_squares"]
+        for each in warmup["findings"]
+        if "surrogate_least_squares" in each
+    ]
+    reported = not ensemble.ladder or ensemble.rung == ensemble.ladder.reported
     return {
         "identity": ensemble.identity,
         "content": ensemble.content,
@@ -62,10 +73,53 @@ def summarise(ensemble: "Ensemble") -> dict[str, Any]:
         "cpu_seconds": seconds,
         "certificate": ensemble.certificate.record(),
         "surrogate": ensemble.surrogate,
-        "surrogate_least_squares": fits[0] if fits else None,
+        "surrogate_least_squares": fits[0] if fits and reported else None,
         "kernels": kernels,
         "observables": {name: each.record() for name, each in estimates.items()},
         "slowest": slowest,
+    } | (
+        {"tempering": _tempering(ensemble, restart, seconds)} if len(ensemble.schedules) > 1 else {}
+    )
+
+
+def _tempering(
+    ensemble: "Ensemble", restart: dict[str, np.ndarray], seconds: float
+) -> dict[str, Any]:
+    assert ensemble.ladder
+    swaps, replicas = swap_statistics(restart["state.swaps"]), ensemble.replicas()
+    betas = [rung.inverse_temperature for rung in ensemble.ladder.rungs]
+    cold = replicas[int(np.argmax(betas))] if np.ptp(betas) else ensemble
+    return (
+        ensemble.ladder.record()
+        | swaps
+        | {
+            "cpu_seconds_per_round_trip": seconds / swaps["round_trips"]
+            if swaps["round_trips"]
+            else None,
+            "work": int(restart["counts"][..., counts.WORK].sum()),
+            "cold_sectors": _sectors(cold),
+            "rungs": [
+                {name: each.estimate(name).record() for name in each.model.observables.names}
+                for each in replicas
+            ],
+        }
+    )
+
+
+def _sectors(ensemble: "Ensemble") -> dict[str, Any] | None:
+    """The share of draws in each symmetry sector, and how often the sector changed."""
+    observables = ensemble.model.observables
+    if not (name := observables.sector) or not ensemble.draws:
+        return None
+    labelled, series = name in observables.auxiliary, ensemble.history(name)
+    chains = [each if labelled else np.sign(each[each != 0]) for each in series]
+    sectors, visits = np.unique(np.concatenate(chains), return_counts=True)
+    names = [
+        f"{name} = {each:g}" if labelled else f"{name} {'<>'[int(each > 0)]} 0" for each in sectors
+    ]
+    return {
+        "visits": dict(zip(names, (visits / series.size).tolist(), strict=True)),
+        "changes": sum(int(np.count_nonzero(np.diff(each))) for each in chains),
     }
 
 

@@ -6,14 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from certmc.compute.routine import Pointer, Routine, call, handles, keeping, pick, routine
+from certmc.compute.routine import Pointer, Routine, call, handles, in_turn, keeping, pick, routine
 from certmc.kernels.base import Move
 from certmc.rng.draws import Source, integer
-
-
-class _List(NamedTuple):
-    table: Pointer
-    length: int
 
 
 class _Repeat(NamedTuple):
@@ -22,15 +17,9 @@ class _Repeat(NamedTuple):
 
 
 class _Choice(NamedTuple):
-    options: _List
+    table: Pointer
+    length: int
     source: Source
-
-
-@routine
-def _in_order(parts: _List) -> float:
-    for index in range(parts.length):
-        call(pick(parts.table, index))
-    return 0.0
 
 
 @routine
@@ -42,18 +31,14 @@ def _repeat(data: _Repeat) -> float:
 
 @routine
 def _one_of(data: _Choice) -> float:
-    call(pick(data.options.table, integer(data.source, data.options.length)))
+    call(pick(data.table, integer(data.source, data.length)))
     return 0.0
-
-
-def _listed(moves: Sequence[Move]) -> _List:
-    return _List(handles([move.routine for move in moves]), len(moves))
 
 
 def in_order(moves: Sequence[Move]) -> Move:
     if len(moves) == 1:
         return moves[0]
-    bound = keeping(_in_order.bind(_listed(moves)), moves)
+    bound = in_turn([move.routine for move in moves])
     return Move(bound, parts=tuple(moves), combine=functools.partial(functools.reduce, np.matmul))
 
 
@@ -66,7 +51,9 @@ def repeated(move: Move, times: int) -> Move:
 
 def one_of(moves: Sequence[Move], source: Source) -> Move:
     """One of the moves, chosen uniformly."""
-    bound = keeping(_one_of.bind(_Choice(_listed(moves), source)), moves)
+    bound = keeping(
+        _one_of.bind(_Choice(handles([move.routine for move in moves]), len(moves), source)), moves
+    )
     return Move(bound, parts=tuple(moves), combine=lambda each: np.asarray(np.mean(each, axis=0)))
 
 

@@ -141,7 +141,7 @@ class SLMC(Kernel):
         if isinstance(self.surrogate, dict):
             return self.surrogate
         declared = {each.family.name: each.coupling for each in model.interactions}
-        names = list(SHELLS[: self.shells or model.lattice.whole.has_bonds])
+        names = list(SHELLS[: self.shells or _has_bonds(model)])
         if self.move == "cumulative":
             names += ["field"] * (model.opaque or "field" in declared)
             names += [QUADRATIC] * (len(spin_model(model, self.kind).levels) > 2)
@@ -257,3 +257,11 @@ class SLMC(Kernel):
             "effective_acceptance": min(1.0, flipped / telling / best) if telling else None,
             "move_fraction": 0.0 if self.move == "cumulative" else float(size),
         }
+
+
+def _has_bonds(model: LatticeModel) -> bool:
+    """Whether the lattice has nearest neighbours, with no doubt about how to count them."""
+    try:
+        return bool(model.family("j1"))
+    except InputError:
+        return False

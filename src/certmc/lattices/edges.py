@@ -39,12 +39,14 @@ def read_edges(source: Any, sites: int | None, first_site: int) -> Edges:
     """Edges from a path, a record, or rows of (site, site) or (site, site, coupling)."""
     if isinstance(source, Edges):
         return source
-    if isinstance(source, Mapping):
-        return Edges(*(base64.b64decode(source.get(key, "")) for key in ("pairs", "couplings")))
+    if isinstance(source, Mapping) and source.keys() == {"pairs", "couplings"}:
+        return Edges(*(base64.b64decode(source[key]) for key in ("pairs", "couplings")))
     if isinstance(source, str | os.PathLike):
         lines, rows = _parse(Path(source))
         return _checked(rows, sites, first_site, lambda row: f"{source}, line {lines[row]}")
     try:
+        if isinstance(source, Mapping):
+            source = [(*pair, coupling) for pair, coupling in source.items()]
         rows = np.array([(*row, 1.0) if len(row) == 2 else row for row in source], float)
     except (TypeError, ValueError):
         rows = np.empty(0)
@@ -62,9 +64,13 @@ def _parse(path: Path) -> tuple[list[int], np.ndarray]:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8") from None
     lines: list[int] = []
     rows: list[list[float]] = []
+    heading: tuple[int, str] | None = None
     for line, content in enumerate(text.split("\n"), 1):
         cells = _cells(content)
-        if not cells or (not rows and _is_heading(cells, f"{path}, line {line}")):
+        if not cells:
+            continue
+        if not rows and _is_heading(cells):
+            heading = line, content
             continue
         try:
             row = [float(cell) for cell in cells]
@@ -79,6 +85,8 @@ def _parse(path: Path) -> tuple[list[int], np.ndarray]:
         rows.append(row)
     if not rows:
         raise InputError(f"{path} holds no edges. Each row is: site, site, optional coupling")
+    if heading and heading[0] == lines[0] - 1:
+        _check_header(heading[1], len(rows[0]), f"{path}, line {heading[0]}")
     return lines, np.array([[*row, 1.0][:3] for row in rows])
 
 
@@ -89,14 +97,32 @@ def _cells(content: str) -> list[str]:
     return [cell for cell in (each.strip(",") for each in re.split(separator, content)) if cell]
 
 
-def _is_heading(cells: list[str], place: str) -> bool:
+def _is_heading(cells: list[str]) -> bool:
     """Whether a row before the first edge is a title or a header, and not a mistyped edge."""
-    numbers = [re.fullmatch(r"[-+]?[\d.]+", cell) is not None for cell in cells]
-    if numbers[0] or (len(cells) <= 3 and numbers[1:2] == [True] and all(numbers[1:])):
-        return False
-    if len(cells) == 3 and any(cell.lower() in ("coupling", "weight") for cell in cells[:2]):
-        raise InputError(f"{place}: the columns must be in the order site, site, coupling")
-    return True
+    numbers = [
+        re.fullmatch(r"[-+]?[\d.,]+(e[-+]?\d+)?", cell.lower()) is not None for cell in cells
+    ]
+    return not (numbers[0] or (2 <= len(cells) <= 3 and all(numbers[1:])))
+
+
+def _check_header(content: str, width: int, place: str) -> None:
+    """Refuse a header that shows the columns to be something other than they are read as."""
+    names = [cell.lower() for cell in _cells(content)]
+    is_coupling = [
+        re.match(r"coupling|weight|strength|j_?ij|j1$|w$", name) is not None for name in names
+    ]
+    first = re.split(r"[,;\t]", content)[0].strip('" ')
+    indexed = len(names) == 2 and width == 3 and not first
+    misplaced = len(names) == 3 and (any(is_coupling[:2]) or (names[0] == "j" and names[2] == "j"))
+    if (
+        indexed
+        or misplaced
+        or (width == 2 and len(names) == 3 and (is_coupling[2] or names[2] == "j"))
+    ):
+        raise InputError(
+            f"{place}: the columns must be in the order site, site, coupling, with no index "
+            "column, and with a value in every column that the header names"
+        )
 
 
 def _checked(

@@ -16,6 +16,10 @@ def example_terms(lattice: Lattice, family: Family) -> list[tuple[int, ...]]:
     if not family.motifs:
         extremes = {int(family.scales.argmin()), int(family.scales.argmax())}
         return [tuple(family.listed[term].tolist()) for term in sorted(extremes)]
+    if not family.uniform:
+        owners, others, scales = incident(lattice, family, np.arange(min(lattice.site_count, 4096)))
+        extremes = {int(scales.argmin()), int(scales.argmax())}
+        return [(int(owners[term]), *others[term].tolist()) for term in sorted(extremes)]
     for motif in family.motifs:
         points = np.array(motif)
         points[:, :-1] -= points[:, :-1].min(axis=0) + lattice.wraps

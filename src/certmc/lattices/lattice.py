@@ -129,10 +129,6 @@ class Lattice(Spec):
         return self.grid if self.grid[-1] > 1 else self.extent
 
     @property
-    def has_bonds(self) -> bool:
-        return self.site_count > 1
-
-    @property
     def subset(self) -> tuple[int, ...] | None:
         """For a fragment, which sites of the whole lattice it holds."""
         return None

@@ -15,7 +15,7 @@ from certmc.errors import InputError
 from certmc.spec import Registry, Spec, unknown
 
 Start = Literal["separated", "hot", "cold"]
-_MOST_MEASURED = 4096
+MOST_MEASURED = 4096
 
 
 def arguments(function: Callable[..., Any]) -> list[str]:
@@ -45,6 +45,8 @@ class Observables:
     guides: tuple[str, ...] = ()
     # A series whose sign tells symmetry sectors apart; or whose value does, if it is auxiliary.
     sector: str | None = None
+    # Series whose mean is zero by a symmetry.
+    vanishing: tuple[str, ...] = ()
 
     def __add__(self, more: "Observables") -> "Observables":
         for name in {*self.names, *self.auxiliary} & {*more.names, *more.auxiliary}:
@@ -56,6 +58,7 @@ class Observables:
             self.auxiliary + more.auxiliary,
             self.guides + more.guides,
             more.sector or self.sector,
+            self.vanishing + more.vanishing,
         )
 
     @property
@@ -105,8 +108,12 @@ class State(abc.ABC):
         return self.values
 
     def measure(self) -> np.ndarray:
-        out = np.empty(_MOST_MEASURED)
+        out = np.empty(MOST_MEASURED)
         return out[: int(self.probe(out.ctypes.data))]
+
+    def quick_overlap(self, other: "State") -> Routine | None:
+        """A probe of the overlap with another copy, if there is one faster than through `embed`."""
+        return None
 
     def raise_faults(self) -> None:
         if self.faults:

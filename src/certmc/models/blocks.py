@@ -6,9 +6,11 @@ constant differs. So a term's parity is an XOR of a few *pieces*: shifted loads 
 whose sites have the same kinds share one *pattern* of pieces.
 """
 
+import functools
 import itertools
 import math
 from collections import defaultdict
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +19,9 @@ from certmc.compute import lanes
 from certmc.compute.lanes import BLOCK, WIDTH, Words
 from certmc.compute.memory import aligned
 from certmc.compute.routine import Pointer, portable
-from certmc.lattices.stencil import Stencil, outer_sum
+from certmc.lattices.families import Family, incident
+from certmc.lattices.lattice import Lattice
+from certmc.lattices.stencil import Stencil, outer_sum, stencil_of
 from certmc.models.packing import Layout
 
 GROUP_LIMIT = 15  # terms that four bit planes can count
@@ -28,8 +32,9 @@ _SITES_PER_PASS = 32  # below this, too
 _NO_SITE = _KIND_LIMIT
 
 # A pattern in the program: its environment, its first mask, and its number of groups; for each
-# group, its family and number of terms; for each term, its number of pieces; for each piece, a
-# distance in words and a shift. The first mask selects the spins, and one follows for each piece.
+# group, its family, its number of terms, and its first row of signs or -1; for each term, its
+# number of pieces; for each piece, a distance in words and a shift. The first mask selects the
+# spins, and one follows for each piece.
 ENVIRONMENT, FIRST_MASK, GROUPS, HEADER = range(4)
 
 Environment = tuple[tuple[int, int], ...]  # (family, number of terms) for each group
@@ -39,6 +44,8 @@ class Blocks(NamedTuple):
     tasks: Pointer  # pairs: the block's first word, and where its pattern starts in the program
     program: Pointer
     masks: Pointer
+    signs: Pointer  # for each block, a row for each term of the first family: where it is negative
+    sign_rows: int
 
 
 class BlockPlan(NamedTuple):
@@ -48,8 +55,33 @@ class BlockPlan(NamedTuple):
     environments: list[Environment]
 
 
-def plan_blocks(stencil: Stencil) -> BlockPlan | None:
-    """The plan for a stencil, or None where packing does not pay."""
+@functools.lru_cache(maxsize=8)
+def plan_terms(lattice: Lattice, families: tuple[Family, ...]) -> BlockPlan | None:
+    """The plan for these terms, or None where packing does not pay.
+
+    The first family may differ in sign from term to term.
+    """
+    if not families or not families[0].motifs or families[0].uniform:
+        return _plan_blocks(stencil_of(lattice, families), signed=False)
+    first = families[0]
+    clean = (replace(first, scales=np.empty(0)), *families[1:])
+    plan = (
+        _plan_blocks(Stencil(lattice, clean), signed=True)
+        if (abs(first.scales) == 1).all()
+        else None
+    )
+    if plan is None:
+        return None
+    owners, _, scales = incident(lattice, first, np.arange(lattice.site_count))
+    ranks = np.arange(len(owners)) - np.searchsorted(owners, owners)
+    negative = np.zeros((plan.layout.span // BLOCK, ranks.max() + 1, BLOCK), bool)
+    blocks, places = np.divmod(plan.layout.addresses(owners), BLOCK)
+    negative[blocks, ranks, places] = scales < 0
+    signs = aligned(np.packbits(negative, bitorder="little").view("<u8"))
+    return plan._replace(blocks=plan.blocks._replace(signs=signs, sign_rows=negative.shape[1]))
+
+
+def _plan_blocks(stencil: Stencil, signed: bool) -> BlockPlan | None:
     if (
         not stencil.regular
         or len(stencil.examples) > _KIND_LIMIT
@@ -65,13 +97,14 @@ def plan_blocks(stencil: Stencil) -> BlockPlan | None:
         for kind, (first, last) in enumerate(itertools.pairwise(stencil.bounds(owners))):
             terms[kind].append(distances[first:last])
     passes: dict[tuple[int, int, Environment], list[int]] = defaultdict(list)
-    for kind, home in enumerate(homes.tolist()):
+    regions = np.searchsorted([each.start for each in layout.regions], homes, side="right") - 1
+    for kind, region in enumerate(regions.tolist()):
         environment = tuple(
             (family, min(GROUP_LIMIT, len(own) - first))
             for family, own in enumerate(terms[kind])
             for first in range(0, len(own), GROUP_LIMIT)
         )
-        passes[int(stencil.colours[kind]), home // layout.pitch, environment].append(kind)
+        passes[int(stencil.colours[kind]), region, environment].append(kind)
     environments = sorted({environment for _, _, environment in passes})
     cases = max(math.prod(size + 1 for _, size in each) for each in environments)
     if (
@@ -81,12 +114,12 @@ def plan_blocks(stencil: Stencil) -> BlockPlan | None:
     ):
         return None
 
-    sublattices = {each: _distinct_blocks(stencil, layout, each) for _, each, _ in passes}
+    region_blocks = [_distinct_blocks(layout, each.sublattices) for each in layout.regions]
     program: list[int] = []
     masks: list[np.ndarray] = []
     tasks, ranges, task_count, mask_count = [], [], 0, 0
-    for (_, sublattice, environment), kinds in sorted(passes.items()):
-        distinct, of_block = sublattices[sublattice]
+    for (_, region, environment), kinds in sorted(passes.items()):
+        distinct, of_block = region_blocks[region]
         active, pieces = _pieces(
             distinct, {kind: list(itertools.chain(*terms[kind])) for kind in kinds}
         )
@@ -97,30 +130,35 @@ def plan_blocks(stencil: Stencil) -> BlockPlan | None:
             used = stacked[pattern].any(axis=1)
             starts[pattern] = len(program)
             program += [environments.index(environment), mask_count * WIDTH, len(environment)]
-            program += _instructions(environment, list(itertools.compress(keys, used[1:])))
+            program += _instructions(environment, list(itertools.compress(keys, used[1:])), signed)
             masks.append(stacked[pattern, used])
             mask_count += len(masks[-1])
         blocks = np.flatnonzero(starts[of_block] >= 0)
-        words = (sublattice * layout.pitch + blocks * BLOCK) // 64
+        words = (layout.regions[region].start + blocks * BLOCK) // 64
         tasks.append(np.column_stack([words, starts[of_block[blocks]]]))
         ranges.append((task_count, task_count + len(blocks)))
         task_count += len(blocks)
-    compiled = Blocks(np.concatenate(tasks), np.array(program), aligned(np.concatenate(masks)))
+    compiled = Blocks(
+        np.concatenate(tasks),
+        np.array(program),
+        aligned(np.concatenate(masks)),
+        np.empty(0, np.uint64),
+        0,
+    )
     return BlockPlan(layout, compiled, ranges, environments)
 
 
-def _distinct_blocks(
-    stencil: Stencil, layout: Layout, sublattice: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """The different sequences of kinds among a sublattice's blocks, and which each block has."""
-    parts = []
-    positions = np.unravel_index(sublattice, layout.periods)
-    for axis, part in enumerate(stencil.kind_parts):
-        parts.append(np.full(layout.tiles[axis], _NO_SITE, np.uint16))
-        present = part[positions[axis] :: layout.periods[axis]]
-        parts[-1][: len(present)] = present
-    kinds = np.full(layout.pitch, _NO_SITE, np.uint16)
-    kinds[: math.prod(layout.tiles)] = outer_sum([outer_sum(parts[:-2]), outer_sum(parts[-2:])])
+def _distinct_blocks(layout: Layout, sublattices: list[int]) -> tuple[np.ndarray, np.ndarray]:
+    """The different sequences of kinds among a region's blocks, and which each block has."""
+    cells = math.prod(layout.tiles)
+    kinds = np.full(-(-cells * len(sublattices) // BLOCK) * BLOCK, _NO_SITE, np.uint16)
+    for number, sublattice in enumerate(sublattices):
+        parts, positions = [], np.unravel_index(sublattice, layout.periods)
+        for axis, part in enumerate(layout.stencil.kind_parts):
+            parts.append(np.full(layout.tiles[axis], _NO_SITE, np.uint16))
+            present = part[positions[axis] :: layout.periods[axis]]
+            parts[-1][: len(present)] = present
+        kinds[number * cells :][:cells] = outer_sum([outer_sum(parts[:-2]), outer_sum(parts[-2:])])
     seen: dict[bytes, int] = {}
     of_block = [seen.setdefault(block.tobytes(), len(seen)) for block in kinds.reshape(-1, BLOCK)]
     return np.frombuffer(b"".join(seen), np.uint16).reshape(-1, BLOCK), np.array(of_block)
@@ -141,14 +179,16 @@ def _pieces(
     return active, pieces
 
 
-def _instructions(environment: Environment, pieces: list[tuple[int, int]]) -> list[int]:
+def _instructions(
+    environment: Environment, pieces: list[tuple[int, int]], signed: bool
+) -> list[int]:
     by_term: dict[int, list[int]] = defaultdict(list)
     for term, distance in pieces:
         by_term[term] += divmod(distance, 64)
     instructions: list[int] = []
     terms = itertools.count()
-    for family, size in environment:
-        instructions += [family, size]
+    for group, (family, size) in enumerate(environment):
+        instructions += [family, size, group * GROUP_LIMIT if signed and family == 0 else -1]
         for term in itertools.islice(terms, size):
             instructions += [len(by_term[term]) // 2, *by_term[term]]
     return instructions
@@ -165,10 +205,12 @@ def count_broken(
     """
     program, own = blocks.program, lanes.load(words, word)
     ones = twos = fours = eights = lanes.splat(0)
-    cursor = group + 2
-    for _ in range(program[group + 1]):
+    cursor, first_row = group + 3, program[group + 2]
+    for term in range(program[group + 1]):
         parity, end = own, cursor + 1 + 2 * program[cursor]
         cursor += 1
+        if first_row >= 0:
+            parity ^= lanes.load(blocks.signs, word * blocks.sign_rows + (first_row + term) * WIDTH)
         while cursor < end:
             source = word + program[cursor]
             low, high = lanes.load(words, source), lanes.load(words, source + 1)

@@ -24,6 +24,13 @@ class Interaction(NamedTuple):
     family: Family
     coupling: float
 
+    @property
+    def couplings(self) -> np.ndarray:
+        """Each term's own, or a single one if they are all alike."""
+        return np.asarray(
+            self.coupling * (np.ones(1) if self.family.uniform else self.family.scales)
+        )
+
 
 class Terms(NamedTuple):
     """Terms listed by kind of site, with the index offsets of each one's other sites."""

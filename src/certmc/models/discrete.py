@@ -23,9 +23,9 @@ class DiscreteModel(LatticeModel):
         return self.levels
 
     def start(self, how: Start, chain: int, key: int) -> np.ndarray:
-        """Separated starts go round: all first level, random, all last level, random."""
+        """Separated starts go round: all first level, all last level, random, random."""
         levels = np.array(self.levels, np.int8)
-        if how == "hot" or (how == "separated" and chain % 2):
+        if how == "hot" or (how == "separated" and chain % 4 >= 2):
             return np.asarray(levels[uniform_integers(stream(key), len(levels), self.site_count)])
         return np.full(self.site_count, levels[-1 if how == "separated" and chain % 4 else 0])
 
@@ -41,7 +41,8 @@ class DiscreteModel(LatticeModel):
         return np.asarray(1 - 2 * bits.view(np.int8))
 
     def configuration(self, values: np.ndarray) -> np.ndarray:
-        return values.reshape(*values.shape[:-1], *self.lattice.array_shape)
+        # Not bytes, whose sums and products would silently overflow in a user's hands.
+        return values.reshape(*values.shape[:-1], *self.lattice.array_shape).astype(np.int64)
 
     def values_of(self, configuration: Any) -> np.ndarray:
         matches = np.asarray(configuration).reshape(-1, 1) == np.array(self.site_values)

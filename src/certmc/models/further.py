@@ -115,8 +115,13 @@ def probe(model: "LatticeModel", state: State) -> Routine:
         )
     if model.observe:
         probes.append(from_python(functools.partial(_observe, model, state), state.faults, (int,)))
+    return in_a_row(probes)
+
+
+def in_a_row(probes: list[Routine]) -> Routine:
+    """Probes that write one after another."""
     if len(probes) == 1:
-        return state.probe
+        return probes[0]
     return keeping(_in_a_row.bind(_Probes(handles(probes), len(probes))), probes)
 
 

@@ -1,6 +1,7 @@
 """Ising-type models."""
 
 import functools
+from dataclasses import replace
 from typing import Annotated, Literal, Self
 
 import numpy as np
@@ -9,8 +10,8 @@ from pydantic import Field, model_validator
 from certmc.compute.team import Team
 from certmc.errors import InputError
 from certmc.lattices.families import Family, pattern_family, single_term
-from certmc.models.base import MODELS
-from certmc.models.blocks import BlockPlan, plan_blocks
+from certmc.models.base import MODELS, Observables
+from certmc.models.blocks import BlockPlan, plan_terms
 from certmc.models.couplings import Interaction
 from certmc.models.shells import ShellModel
 from certmc.models.spin_state import SpinState
@@ -74,7 +75,20 @@ class Ising(SpinModel, ShellModel):
 
     @functools.cached_property
     def block_plan(self) -> BlockPlan | None:
-        return plan_blocks(self.stencil)
+        return plan_terms(self.lattice, tuple(each.family for each in self.interactions))
+
+    @property
+    def even(self) -> bool:
+        """Whether flipping every spin keeps the energy."""
+        return all(each.family.arity % 2 == 0 for each in self.interactions)
+
+    @property
+    def own_observables(self) -> Observables:
+        own = super().own_observables
+        # Without that symmetry, the two signs of m differ in everything, so both must be visited.
+        return (
+            replace(own, vanishing=("m",)) if self.even else replace(own, guides=(*own.guides, "m"))
+        )
 
     def own_state(self, team: Team, reference: bool) -> SpinState:
         return SpinState(self, team, reference)

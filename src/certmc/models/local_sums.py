@@ -36,12 +36,13 @@ class Order(NamedTuple):
 def site_order(stencil: Stencil, layout: Layout | None) -> Order:
     """Where the lattice can be packed, a site's address is its bit's. Otherwise it is its turn."""
     kinds = stencil.site_kinds()
-    colours = stencil.colours[kinds]
     if layout:
+        colours = layout.stencil.colours[layout.stencil.site_kinds()]
         addresses = layout.addresses(np.arange(len(kinds)))
         sites = np.lexsort((addresses, colours))
         addresses = addresses[sites]
     else:
+        colours = stencil.colours[kinds]
         # With equal degrees together, slices need little padding.
         degrees = np.zeros(len(stencil.examples), np.int64)
         for terms in stencil.terms:

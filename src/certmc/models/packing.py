@@ -1,7 +1,7 @@
 """One bit a spin: where each site's bit lives, and conversion to and from bytes.
 
 The lattice is dealt into sublattices, one for each position in the stencil's tile. Each is a flat
-string of bits, in C order over the tiles, padded to whole blocks. A set bit is spin -1.
+string of bits, in C order over the tiles. A set bit is spin -1.
 """
 
 import math
@@ -18,6 +18,14 @@ from certmc.lattices.stencil import Stencil, outer_sum, strides_of
 OVERHANG = 64  # bytes past the last site that conversion may read and write
 _GUARD = 2 * WIDTH  # words around the bits, into which a shifted load may reach
 _ROUNDS = 6
+_SHARING_CELLS = 8 * BLOCK
+
+
+class Region(NamedTuple):
+    """Whole blocks, which hold some sublattices one after another."""
+
+    start: int
+    sublattices: list[int]
 
 
 class Layout:
@@ -25,28 +33,43 @@ class Layout:
         self.grid = stencil.grid
         self.periods = [axis.period for axis in stencil.axes]
         self.tiles = [-(-len(axis.kinds) // axis.period) for axis in stencil.axes]
-        self.pitch = -(-math.prod(self.tiles) // BLOCK) * BLOCK  # bits to a sublattice
-        self.span = self.pitch * math.prod(self.periods)
         self.stride = self.periods[-2] * self.periods[-1]  # sublattices that share a row
-        self._parts = []
+        self.stencil, cells = stencil, math.prod(self.tiles)
+        self._sublattices, self._cells = [], []
         for length, period, sublattice_step, tile_step in zip(
             self.grid, self.periods, strides_of(self.periods), strides_of(self.tiles), strict=True
         ):
             tile, position = np.divmod(np.arange(length), period)
-            self._parts.append(position * sublattice_step * self.pitch + tile * tile_step)
+            self._sublattices.append(position * sublattice_step)
+            self._cells.append(tile * tile_step)
+        # Small sublattices of one colour share blocks, as they are updated together.
+        firsts = np.unique(self.sublattices(stencil.examples), return_index=True)[1]
+        labels = stencil.colours[firsts] if cells < _SHARING_CELLS else np.arange(len(firsts))
+        self.regions: list[Region] = []
+        self.starts, self.span = np.zeros(len(firsts), np.int64), 0
+        for label in np.unique(labels):
+            members = np.flatnonzero(labels == label)
+            self.starts[members] = self.span + cells * np.arange(len(members))
+            self.regions.append(Region(self.span, members.tolist()))
+            self.span += -(-cells * len(members) // BLOCK) * BLOCK
+
+    def sublattices(self, sites: np.ndarray) -> np.ndarray:
+        return self._summed(self._sublattices, sites)
 
     def addresses(self, sites: np.ndarray) -> np.ndarray:
         """The position of each site's bit, which is also the address of its uniform in a sweep."""
-        coordinates = np.unravel_index(sites.ravel(), self.grid)
-        parts = [part[each] for part, each in zip(self._parts, coordinates, strict=True)]
-        return np.asarray(np.sum(parts, axis=0)).reshape(sites.shape)
+        return np.asarray(self.starts[self.sublattices(sites)] + self._summed(self._cells, sites))
+
+    def _summed(self, parts: list[np.ndarray], sites: np.ndarray) -> np.ndarray:
+        rows, columns = np.divmod(sites, self.grid[-2] * self.grid[-1])
+        return np.asarray(outer_sum(parts[:-2])[rows] + outer_sum(parts[-2:])[columns])
 
     def new_words(self) -> np.ndarray:
         return aligned_zeros(self.span // 64 + 2 * _GUARD, np.uint64)[_GUARD:-_GUARD]
 
     def converters(self, values: np.ndarray, words: np.ndarray) -> tuple[Routine, Routine]:
         """Routines that pack `values` into `words`, and unpack them again."""
-        rows = outer_sum([np.zeros(1, np.int64), *self._parts[:-2]])
+        rows = np.column_stack([outer_sum(each[:-2]) for each in (self._sublattices, self._cells)])
         # Squeezing out the gaps moves bit i * stride down by i * (stride - 1), in binary steps.
         group = 64 // self.stride
         places = [index * self.stride for index in range(group)]
@@ -57,21 +80,23 @@ class Layout:
             for index in moving:
                 places[index] -= shift
         width = self.grid[-2] * self.grid[-1]
-        sizes = len(rows), width, self.stride, group, self.pitch, self.span
-        data = _Conversion(values, words, rows, np.array(masks, np.uint64), *sizes)
+        sizes = len(rows), width, self.stride, group, self.span
+        data = _Conversion(
+            values, words, rows.astype(np.int64), self.starts, np.array(masks, np.uint64), *sizes
+        )
         return _pack.bind(data), _unpack.bind(data)
 
 
 class _Conversion(NamedTuple):
     values: Pointer
     words: Pointer
-    row_addresses: Pointer
+    row_places: Pointer  # pairs: the row's first sublattice, and its first bit within each
+    starts: Pointer  # by sublattice
     masks: Pointer  # every stride-th bit; then the bits that move in each round of squeezing
     rows: int
     width: int
     stride: int
     group: int  # bits that 64 bytes give to one sublattice
-    pitch: int
     span: int
 
 
@@ -85,32 +110,35 @@ def _pack(data: _Conversion) -> float:
     for word in range(data.span >> 6):
         data.words[word] = 0
     for row in range(data.rows):
-        column, address = 0, data.row_addresses[row]
+        column, cell = 0, data.row_places[2 * row + 1]
+        starts = offset(data.starts, data.row_places[2 * row])
         while column < data.width:
             signs = sign_bits(data.values, row * data.width + column)
             signs &= _low_bits(min(64, data.width - column))
-            shift = np.uint64(address & 63)
             for sublattice in range(data.stride):
                 bits = (signs >> np.uint64(sublattice)) & data.masks[0]
                 for step in range(_ROUNDS):
                     moving = bits & data.masks[step + 1]
                     bits = (bits ^ moving) | (moving >> np.uint64(1 << step))
-                target = offset(data.words, (address + sublattice * data.pitch) >> 6)
+                address = starts[sublattice] + cell
+                target, shift = offset(data.words, address >> 6), np.uint64(address & 63)
                 target[0] |= bits << shift
                 target[1] |= (bits >> np.uint64(1)) >> (np.uint64(63) - shift)
             column += data.group * data.stride
-            address += data.group
+            cell += data.group
     return 0.0
 
 
 @routine
 def _unpack(data: _Conversion) -> float:
     for row in range(data.rows):
-        column, address = 0, data.row_addresses[row]
+        column, cell = 0, data.row_places[2 * row + 1]
+        starts = offset(data.starts, data.row_places[2 * row])
         while column < data.width:
-            signs, shift = np.uint64(0), np.uint64(address & 63)
+            signs = np.uint64(0)
             for sublattice in range(data.stride):
-                source = offset(data.words, (address + sublattice * data.pitch) >> 6)
+                address = starts[sublattice] + cell
+                source, shift = offset(data.words, address >> 6), np.uint64(address & 63)
                 bits = source[0] >> shift | (source[1] << np.uint64(1)) << (np.uint64(63) - shift)
                 bits &= _low_bits(data.group)
                 for step in range(_ROUNDS - 1, -1, -1):
@@ -120,5 +148,5 @@ def _unpack(data: _Conversion) -> float:
             # This overruns into bytes that come later, and that are written later.
             store_signs(data.values, row * data.width + column, signs)
             column += data.group * data.stride
-            address += data.group
+            cell += data.group
     return 0.0

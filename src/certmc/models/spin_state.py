@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from certmc.compute import lanes
-from certmc.compute.intrinsics import atomic_add, offset, pointer_at, scratch
+from certmc.compute.intrinsics import atomic_add, bit_count, offset, pointer_at, scratch
 from certmc.compute.lanes import WIDTH
 from certmc.compute.memory import aligned_zeros
 from certmc.compute.routine import Pointer, Routine, call, from_python, portable, present, routine
@@ -64,6 +64,14 @@ def words_to_change(spins: Spins) -> Pointer:
     return spins.words
 
 
+@portable
+def _words_to_read(spins: Spins) -> Pointer:
+    if not spins.valid[0] & _WORDS:
+        call(spins.pack)
+    spins.valid[0] |= _WORDS
+    return spins.words
+
+
 @routine
 def _expose(spins: Spins) -> float:
     if not spins.valid[0] & _VALUES:
@@ -110,7 +118,7 @@ class SpinState(State):
         if not math.isfinite(self.spins.opaque_energy[CURRENT]):
             raise InputError(
                 f"the energy of a starting configuration is {self.spins.opaque_energy[CURRENT]}. "
-                'It must be finite: try start = "cold", or give a configuration as `start`'
+                "It must be finite: give an allowed configuration as `start`"
             )
 
     def save(self) -> dict[str, np.ndarray]:
@@ -121,6 +129,11 @@ class SpinState(State):
         self.values[:] = self.model.expand(saved["values"])
         self.spins.valid[0] = _VALUES
         self.spins.opaque_energy[CURRENT] = saved["opaque_energy"][0]
+
+    def quick_overlap(self, other: State) -> Routine | None:
+        if self.plan and isinstance(other, SpinState):
+            return _packed_overlap.bind(_Pair(self.spins, other.spins, len(self.spins.words)))
+        return None
 
     def _site_probe(self) -> Routine:
         order, table = self.model.order, self.model.energy_table
@@ -187,6 +200,21 @@ def _probe_sites(data: _SiteProbe, address: int) -> float:
     return 2.0
 
 
+class _Pair(NamedTuple):
+    first: Spins
+    second: Spins
+    words: int
+
+
+@routine
+def _packed_overlap(data: _Pair, address: int) -> float:
+    first, second, unlike = _words_to_read(data.first), _words_to_read(data.second), 0
+    for word in range(data.words):
+        unlike += bit_count(first[word] ^ second[word])
+    pointer_at(address, np.float64)[0] = (data.first.size - 2 * unlike) / data.first.size
+    return 1.0
+
+
 class _Tally(NamedTuple):
     blocks: Blocks
     words: Pointer
@@ -233,9 +261,7 @@ class _BlockProbe(NamedTuple):
 @routine
 def _probe_blocks(data: _BlockProbe, address: int) -> float:
     spins, out = data.spins, pointer_at(address, np.float64)
-    if not spins.valid[0] & _WORDS:
-        call(spins.pack)
-    spins.valid[0] |= _WORDS
+    _words_to_read(spins)
     for tally in range(data.families + 1):
         data.tallies[tally] = 0
     launch(data.team, data.tally, 0, data.tasks, _TASK_GRAIN, data.families)

@@ -23,6 +23,7 @@ from certmc.spec import AnyCase, Real
 
 COUPLING_LIMIT = 1e100
 Coupling = Annotated[Real, Field(ge=-COUPLING_LIMIT, le=COUPLING_LIMIT)]
+_COUPLING_RANGE = 1e6
 _LARGEST_ENUMERATED_TERM = 9
 
 
@@ -55,7 +56,15 @@ class LatticeModel(Target):
     def _check_thermal(self) -> Self:
         if (self.temperature is None) == (self.beta is None):
             raise InputError("give exactly one of temperature and beta")
-        _ = self.interactions, self.observables  # these refuse what the lattice does not have
+        _ = self.observables  # this, like the interactions, refuses what the lattice does not have
+        sizes = np.abs(np.concatenate([[], *(each.couplings for each in self.interactions)]))
+        weakest, strongest = sizes[sizes > 0].min(initial=np.inf), sizes.max(initial=0.0)
+        if strongest > _COUPLING_RANGE * max(weakest, 1 / (self.inverse_temperature or 1e-200)):
+            raise InputError(
+                f"a coupling of {strongest:g} is over a million times both the temperature and "
+                "another coupling, which rounding would erase. To pin a spin, 50 times the temperature is "
+                "enough"
+            )
         return self
 
     def __hash__(self) -> int:

@@ -62,16 +62,24 @@ def _advance(data: _Loop, first: int, count: int, series_address: int, saved_add
 class Chains:
     """Threads go to separate chains first; any left over share each chain's lattice."""
 
-    def __init__(self, model: Target, count: int, threads: int, point: str) -> None:
+    def __init__(
+        self, model: Target, count: int, threads: int, point: str, label: str = ""
+    ) -> None:
         self.model, self._workers, self._point = model, min(threads, count), point
+        self._threads, self._label = threads, label
         team_size = max(1, min(threads // count, model.site_count // _SITES_PER_THREAD))
         self._teams = [Team.of(team_size) for _ in range(count)]
         self.states = [model.new_state(team) for team in self._teams]
 
+    def like(self, model: Target, label: str) -> "Chains":
+        """As many chains of another model. `label` gives them warm-up streams of their own."""
+        return Chains(model, len(self.states), self._threads, self._point, label)
+
     def streams(self, seed: int, purpose: Purpose) -> list[Chain]:
         """The chains, each with its own stream for this purpose."""
+        point = self._point + f" {self._label}" * bool(self._label and purpose == Purpose.WARMUP)
         return [
-            Chain(state, stream(derive_key(seed, purpose, number, self._point)), team)
+            Chain(state, stream(derive_key(seed, purpose, number, point)), team)
             for number, (state, team) in enumerate(zip(self.states, self._teams, strict=True))
         ]
 

@@ -15,6 +15,7 @@ from certmc.models.couplings import Interaction
 from certmc.models.spins import SpinModel
 from certmc.models.thermal import LatticeModel
 
+_MOSTLY = 0.9
 _DOMINANT = 2.0  # how much stronger than all the rest the nearest bonds must be to guide clusters
 
 
@@ -29,15 +30,15 @@ def _for_spins(model: SpinModel) -> list[Kernel]:
     if model.opaque:
         return [SLMC()]
     joint = [each for each in model.interactions if each.family.arity > 1]
-    if joint and all(each.family.arity == 2 for each in joint) and unfrustrated(model, joint):
+    # With an odd term the two signs of m differ, and only a cluster crosses from one to the other.
+    odd = any(each.family.arity % 2 for each in model.interactions)
+    bonds_only = joint and all(each.family.arity == 2 for each in joint)
+    if bonds_only and (odd or unfrustrated(model, joint)):
         return [companion_sweeps(model), SwendsenWang()]
     nearest = [each for each in joint if each.family.name == "j1"]
     rest = sum(_strength(model, each) for each in joint if each.family.name != "j1")
-    if (
-        nearest
-        and unfrustrated(model, nearest)
-        and _strength(model, nearest[0]) >= _DOMINANT * rest
-    ):
+    dominant = nearest and _strength(model, nearest[0]) >= _DOMINANT * rest
+    if (joint and odd) or (dominant and unfrustrated(model, nearest)):
         # A corrected cluster move costs as much as 100 packed sweeps. Up to some 10,000 sites those
         # decorrelate faster, so they get most of the time, though no more than they can use.
         sweeps = min(model.site_count // 16, 2**21 // model.site_count)
@@ -46,11 +47,9 @@ def _for_spins(model: SpinModel) -> list[Kernel]:
 
 
 def unfrustrated(model: LatticeModel, pairs: list[Interaction]) -> bool:
-    """Whether the bonds are all ferromagnetic, or all antiferromagnetic between two colours."""
-    couplings = [
-        coupling * (np.ones(1) if family.uniform else family.scales) for family, coupling in pairs
-    ]
-    if all((each >= 0).all() for each in couplings):
+    """Whether the bonds are nearly all ferromagnetic, or all antiferromagnetic between two colours."""
+    couplings = [each.couplings for each in pairs]
+    if all(each.sum() >= _MOSTLY * np.abs(each).sum() for each in couplings):
         return True
     colours = stencil_of(model.lattice, tuple(each.family for each in pairs)).colours
     return all((each <= 0).all() for each in couplings) and colours.max() <= 1

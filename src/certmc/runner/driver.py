@@ -1,163 +1,119 @@
 """The way through a run: warm up, freeze, certify, sample. Data moves forwards only."""
 
 import contextlib
+import functools
 import logging
 import secrets
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
+from certmc.certification import ladders  # noqa: F401 - registers its gates
 from certmc.certification.certificate import Certificate, CertificateError
 from certmc.certification.certifier import certify_schedule
-from certmc.compute.memory import require_memory
-from certmc.ensemble.ensemble import Ensemble, load
+from certmc.ensemble.ensemble import Ensemble
 from certmc.ensemble.folder import Folder
-from certmc.ensemble.store import Memory, Record, Store
-from certmc.errors import InputError
-from certmc.kernels.schedule import Schedule
-from certmc.runner import starts
+from certmc.ensemble.store import Memory, Store
+from certmc.runner import starts, tempering
 from certmc.runner.chains import Chains
-from certmc.runner.defaults import default_kernels
 from certmc.runner.identity import check_same, identity_of
 from certmc.runner.job import Execution, Job
+from certmc.runner.plan import Plan, first_plan, prepared
 from certmc.runner.production import Production
 from certmc.runner.warmup import Warmup
 from certmc.runner.watch import Progress, Watch
 
 _log = logging.getLogger("certmc")
-_ANALYSIS_COPIES = 8  # of each measured series, counting the observables made from it
+_libraries = functools.cache(ThreadpoolController)
 
 
 def execute(
     job: Job, out: Path | None, execution: Execution, progress: Progress | None
 ) -> Ensemble:
     """Make the ensemble that `job` asks for, or as much of it as `out` does not yet hold."""
-    job, watch = _prepared(job), Watch(progress, execution.time_limit)
-    _check_memory(job, in_memory=out is None)
-    schedule = _resolved(job)
+    job, watch = prepared(job), Watch(progress, execution.time_limit)
+    plan = first_plan(job, in_memory=out is None)
     opened = contextlib.nullcontext(Memory()) if out is None else Folder.writing(out)
-    with opened as store, watch.deferring_signals(), threadpool_limits(1):
+    with opened as store, watch.deferring_signals(), _libraries().limit(limits=1):
+        run = _Run(job, _seed(job, store), execution.threads, watch)
         if store.segments:
-            stored = store.founding["identity"]
-            seed = (
-                int(stored["request"]["seed"]) if job.settings.seed is None else job.settings.seed
-            )
-            check_same(store, job, seed)
-            frozen = _refrozen(schedule, stored["schedule"]["kernels"])
+            check_same(store, job, run.seed)
+            plan = plan.as_stored(job, store.founding["identity"])
             _log.info(
                 f"{out} holds {store.draws:,} draws a chain, of {job.settings.draws:,} asked for."
             )
             if store.draws >= job.settings.draws:
-                return Ensemble(store, job.model, frozen)
-            _certified(job, frozen, seed, execution, watch)
-            chains = Chains(job.model, job.settings.chains, execution.threads, job.point)
+                return Ensemble(store, job.model, plan.schedules)
+            run.certified(plan)
+            chains = run.chains(plan)
         else:
-            seed, chains = (
-                _seed(job),
-                Chains(job.model, job.settings.chains, execution.threads, job.point),
-            )
-            frozen = _found(store, job, schedule, seed, chains, execution, watch)
-        Production(job, frozen, seed, chains, store).run(execution, watch)
-    return Ensemble(store, job.model, frozen)
+            plan, chains = run.found(store, plan)
+        Production(job, plan.schedule, run.seed, chains, store).run(execution, watch)
+    return Ensemble(store, job.model, plan.schedules)
 
 
 def certify_job(job: Job, execution: Execution, progress: Progress | None) -> Certificate:
     """The certificate that a run of `job` would get. Kernels learn first, if they need to."""
-    job, watch = _prepared(job), Watch(progress, execution.time_limit)
-    _check_memory(replace(job, settings=job.settings.replace(draws=1)), in_memory=False)
-    schedule, seed = _resolved(job), _seed(job)
-    with threadpool_limits(1):
-        if not schedule.frozen:
-            chains = Chains(job.model, job.settings.chains, execution.threads, job.point)
-            starts.place(chains, job, seed)
-            schedule, _ = Warmup(chains, job.settings, seed, watch).freeze(schedule)
-        _announce(job, schedule)
-        return certify_schedule(job.model, schedule, seed, execution.threads)
+    job = prepared(replace(job, settings=job.settings.replace(draws=1)))
+    plan = first_plan(job)
+    run = _Run(job, _seed(job, Memory()), execution.threads, Watch(progress, execution.time_limit))
+    with _libraries().limit(limits=1):
+        if job.tempering or not all(each.frozen for each in plan.schedules):
+            plan = plan.freeze(job, run.started(plan)[0])[0]
+        run.announce(plan)
+        return certify_schedule(plan.target, plan.schedule, run.seed, run.threads)
 
 
-def _found(
-    store: Store,
-    job: Job,
-    schedule: Schedule,
-    seed: int,
-    chains: Chains,
-    execution: Execution,
-    watch: Watch,
-) -> Schedule:
-    """Take new chains up to their first draw, and record what they will sample with."""
-    warm_start = starts.place(chains, job, seed)
-    warmup = Warmup(chains, job.settings, seed, watch)
-    frozen, findings = warmup.freeze(schedule)
-    _announce(job, frozen)
-    certificate = _certified(job, frozen, seed, execution, watch)
-    account = warmup.equilibrate(frozen) | {"findings": findings}
-    if account["settled"] is False:
-        _log.info(f"The chains had not settled after {account['draws']:,} draws of warm-up.")
-    identity = identity_of(job, seed, frozen, warm_start)
-    store.found({"identity": identity, "certificate": certificate.record(), "warmup": account})
-    return frozen
+@dataclass(frozen=True)
+class _Run:
+    job: Job
+    seed: int
+    threads: int
+    watch: Watch
+
+    def chains(self, plan: Plan) -> Chains:
+        return Chains(plan.target, self.job.settings.chains, self.threads, self.job.point)
+
+    def started(self, plan: Plan) -> tuple[Warmup, dict[str, Any] | None]:
+        """New chains at their first states, and the record of a warm start."""
+        chains = self.chains(plan)
+        warm_start = starts.place(chains, replace(self.job, model=plan.target), self.seed)
+        return Warmup(chains, self.job.settings, self.seed, self.watch), warm_start
+
+    def found(self, store: Store, plan: Plan) -> tuple[Plan, Chains]:
+        """Take new chains up to their first draw, and record what they will sample with."""
+        warmup, warm_start = self.started(plan)
+        plan, warmup, findings = plan.freeze(self.job, warmup)
+        self.announce(plan)
+        certificate = self.certified(plan).record()
+        account = warmup.equilibrate(plan.schedule) | {"findings": findings}
+        tempering.forget_swaps(warmup)
+        if account["settled"] is False:
+            _log.info(f"The chains had not settled after {account['draws']:,} draws of warm-up.")
+        identity = identity_of(self.job, self.seed, warm_start) | plan.record()
+        store.found({"identity": identity, "certificate": certificate, "warmup": account})
+        return plan, warmup.chains
+
+    def certified(self, plan: Plan) -> Certificate:
+        self.watch.progress("Certifying", 0, None)
+        certificate = certify_schedule(plan.target, plan.schedule, self.seed, self.threads)
+        if not certificate.passed:
+            raise CertificateError(certificate)
+        return certificate
+
+    def announce(self, plan: Plan) -> None:
+        _log.info(
+            f"{'Schedule' if self.job.schedule else 'Default schedule'}: {plan.reported.label()}"
+        )
 
 
-def _certified(
-    job: Job, frozen: Schedule, seed: int, execution: Execution, watch: Watch
-) -> Certificate:
-    watch.progress("Certifying", 0, None)
-    certificate = certify_schedule(job.model, frozen, seed, execution.threads)
-    if not certificate.passed:
-        raise CertificateError(certificate)
-    return certificate
-
-
-def _prepared(job: Job) -> Job:
-    """The job with its schedule's order settled, and what it borrows from other ensembles read."""
-
-    def stored_surrogate(path: Path) -> dict[str, float]:
-        surrogate = load(Path(job.directory, path)).surrogate
-        if surrogate is None:
-            raise InputError(
-                f"surrogate: {path} was sampled without one. Name a run that used slmc"
-            )
-        return surrogate
-
-    if job.schedule is None:
-        return job
-    kernels = tuple(kernel.borrow(stored_surrogate) for kernel in job.schedule.kernels)
-    order = "random" if "random" in (job.schedule.order, job.settings.schedule) else "ordered"
-    return replace(job, schedule=Schedule(kernels), settings=job.settings.replace(schedule=order))
-
-
-def _resolved(job: Job) -> Schedule:
-    kernels = job.schedule.kernels if job.schedule else tuple(default_kernels(job.model))
-    return Schedule(kernels, job.settings.schedule).resolve(job.model)
-
-
-def _refrozen(schedule: Schedule, records: list[Record]) -> Schedule:
-    """The kernels as they were frozen. Their classes are the caller's, registered or not."""
-    pairs = zip(schedule.kernels, records, strict=True)
-    return replace(schedule, kernels=tuple(type(kernel)(**record) for kernel, record in pairs))
-
-
-def _seed(job: Job) -> int:
+def _seed(job: Job, store: Store) -> int:
     if job.settings.seed is not None:
         return job.settings.seed
+    if store.segments:
+        return int(store.founding["identity"]["request"]["seed"])
     seed = secrets.randbits(48)
     _log.info(f"Drew the seed {seed}.")
     return seed
-
-
-def _announce(job: Job, schedule: Schedule) -> None:
-    _log.info(f"{'Schedule' if job.schedule else 'Default schedule'}: {schedule.label()}")
-
-
-def _check_memory(job: Job, in_memory: bool) -> None:
-    model, settings = job.model, job.settings
-    kernels = job.schedule.kernels if job.schedule else default_kernels(model)
-    states = settings.chains * model.site_count * (3 + sum(each.bytes_per_site for each in kernels))
-    require_memory(states, "the chains", "Use fewer chains, or a smaller lattice")
-    draws = settings.chains * settings.draws
-    series = draws * len(model.observables.measured) * 8 * _ANALYSIS_COPIES
-    require_memory(states + series, "analysing the draws", "Use fewer draws, and a larger thin")
-    if in_memory and settings.save_every:
-        saved = draws // settings.save_every * model.site_count / 8
-        require_memory(states + saved, "the configurations", "Give `out`, or a larger save_every")

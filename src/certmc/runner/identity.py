@@ -3,10 +3,15 @@
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
 from certmc.compute.cache import source_digest
+from certmc.ensemble.ensemble import Ensemble
 from certmc.ensemble.store import Record, Store
 from certmc.errors import InputError
-from certmc.kernels.schedule import Schedule
+from certmc.exact.weights import energies
+from certmc.models.base import Target
+from certmc.models.thermal import LatticeModel
 from certmc.rng.keys import ALLOCATION, GENERATOR
 from certmc.runner.job import Job
 
@@ -22,13 +27,14 @@ def request_of(job: Job, seed: int) -> Record:
         "point": job.point,
         "target": job.model.record(),
         "kernels": kernels,
+        "tempering": job.tempering,
     }
 
 
-def identity_of(job: Job, seed: int, frozen: Schedule, warm_start: Record | None) -> Record:
+def identity_of(job: Job, seed: int, warm_start: Record | None) -> Record:
+    """All of the identity but the frozen plan."""
     return {
         "request": request_of(job, seed),
-        "schedule": frozen.record(),
         "witnesses": job.model.witnesses(seed),
         "warm_start": warm_start,
         "code": source_digest(),
@@ -46,15 +52,33 @@ def check_same(store: Store, job: Job, seed: int) -> None:
     stored, remedy = store.founding["identity"], _ELSEWHERE.format(path=store.path)
     for field, old, new in _differences(stored["request"], request_of(job, seed), ""):
         raise InputError(
-            f"{store.path} holds a different run: its {field} is {old!r:.80}, not {new!r:.80}. "
+            f"{store.path} holds a different run: its {field} is {_end(old)}, not {_end(new)}. "
             f"{remedy}"
         )
-    if stored["witnesses"] != job.model.witnesses(seed):
+    if stored["witnesses"] != job.model.witnesses(seed) or not _same_energies(store, job.model):
         raise InputError(
             f"the energy no longer gives the values it gave for {store.path}. {remedy}"
         )
     if stored["code"] != source_digest() and store.draws < job.settings.draws:
         raise InputError(f"{store.path} was sampled by another version of certmc's code. {remedy}")
+
+
+def _end(value: Any) -> str:
+    """The last of a long value, as a function's parameters follow its source."""
+    text = repr(value)
+    return text if len(text) <= 80 else f"...{text[-77:]}"
+
+
+def _same_energies(store: Store, model: Target) -> bool:
+    """Whether a user's energy still gives what it gave for the chains' last states."""
+    if not (model.opaque and isinstance(model, LatticeModel) and store.draws):
+        return True
+    ensemble = Ensemble(store, model)
+    states = np.array([model.values_of(each) for each in ensemble.last_configurations()])
+    then = ensemble.history("energy_per_site")[:, -1] * model.site_count
+    return bool(
+        np.allclose(energies(model, states), then, rtol=1e-11, atol=1e-11 * abs(then).max())
+    )
 
 
 def _differences(old: Any, new: Any, place: str) -> Iterator[tuple[str, Any, Any]]:

@@ -52,7 +52,11 @@ class Settings(Spec):
             return os.path.join(".", start)  # noqa: PTH118 - so that it is never read as a name
         if isinstance(start, str):
             return start.lower() if start.lower() in get_args(Start) else start
-        while isinstance(start, list | tuple) and start and isinstance(start[0], list | tuple):
+        while (
+            isinstance(start, list | tuple)
+            and start
+            and all(isinstance(row, list | tuple) for row in start)
+        ):
             start = [value for row in start for value in row]
         return start
 

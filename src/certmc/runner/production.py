@@ -8,6 +8,7 @@ import numpy as np
 from certmc.ensemble.provenance import environment
 from certmc.ensemble.store import Store
 from certmc.kernels.compose import counters
+from certmc.kernels.exchange import LadderSchedule
 from certmc.kernels.schedule import Schedule
 from certmc.rng.draws import POSITION
 from certmc.rng.keys import Purpose
@@ -20,11 +21,11 @@ _SEGMENT_BYTES = 1 << 24
 
 class Production:
     def __init__(
-        self, job: Job, schedule: Schedule, seed: int, chains: Chains, store: Store
+        self, job: Job, schedule: Schedule | LadderSchedule, seed: int, chains: Chains, store: Store
     ) -> None:
         self._job, self._chains, self._store = job, chains, store
         self._bound = chains.streams(seed, Purpose.PRODUCTION)
-        self._passes = list(map(schedule.builder(job.model), self._bound))
+        self._passes = list(map(schedule.builder(chains.model), self._bound))
         self._earlier_counts = 0 * self._counts()
         self._pending: list[Chunk] = []
         self._clock = time.monotonic(), time.process_time()
@@ -85,7 +86,7 @@ class Production:
             series, configurations = (
                 np.concatenate(parts, axis=1) for parts in zip(*chunks, strict=True)
             )
-            measured = self._job.model.observables.split(series)
+            measured = self._chains.model.observables.split(series)
             arrays |= {f"draws.{name}": each for name, each in measured.items()}
             arrays["configurations"] = configurations
             count, saved = series.shape[1], configurations.shape[1]

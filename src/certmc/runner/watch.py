@@ -48,3 +48,5 @@ class Watch:
                     signal.signal, number, signal.signal(number, hold) or signal.SIG_DFL
                 )
             yield
+        if self._signal:  # it came as the work ended, and is still meant
+            self.check()
