@@ -109,6 +109,6 @@ def test_a_changed_parameter_cannot_extend_an_ensemble(tmp_path):
         return mc.sample(model, mc.HeatBath(), draws=draws, warmup=2, seed=1, out=tmp_path / "run")
 
     sample(1.0, 10)
-    with pytest.raises(mc.InputError, match="coupling = 1.001"):
+    with pytest.raises(mc.InputError, match=r"coupling = 1\.001"):
         sample(1.001, 20)
     assert sample(1.0, 20).draws == 20

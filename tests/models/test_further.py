@@ -36,7 +36,9 @@ def test_the_correlation_length_of_a_chain():
 
 def test_stripe_order_has_its_exact_value():
     model = mc.Ising(mc.square((4, 4)), temperature=1, j2=-0.6, measure=["stripe"])
-    assert_agrees(mc.sample(model, seed=1).estimate("stripe_m2"), 0.7111163877530919, 0.005)
+    assert_agrees(
+        mc.sample(model, draws=50_000, seed=1).estimate("stripe_m2"), 0.7111163877530919, 0.005
+    )
 
 
 @pytest.mark.parametrize(

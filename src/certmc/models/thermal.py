@@ -62,8 +62,8 @@ class LatticeModel(Target):
         if strongest > _COUPLING_RANGE * max(weakest, 1 / (self.inverse_temperature or 1e-200)):
             raise InputError(
                 f"a coupling of {strongest:g} is over a million times both the temperature and "
-                "another coupling, which rounding would erase. To pin a spin, 50 times the temperature is "
-                "enough"
+                "another coupling, which rounding would erase. To pin a spin, "
+                "50 times the temperature is enough"
             )
         return self
 

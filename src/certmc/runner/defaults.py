@@ -47,7 +47,7 @@ def _for_spins(model: SpinModel) -> list[Kernel]:
 
 
 def unfrustrated(model: LatticeModel, pairs: list[Interaction]) -> bool:
-    """Whether the bonds are nearly all ferromagnetic, or all antiferromagnetic between two colours."""
+    """Whether nearly all bonds are ferromagnetic, or all antiferromagnetic on two colours."""
     couplings = [each.couplings for each in pairs]
     if all(each.sum() >= _MOSTLY * np.abs(each).sum() for each in couplings):
         return True

@@ -95,7 +95,8 @@ class Warmup:
         self._stage, self._done, self._total = "Warming up", 0, asked
         build = schedule.builder(self.model)
         builders = [lambda chain: build(chain).move]
-        settled, metastable = None, {}
+        settled = None
+        metastable: dict[str, list[float]] = {}
         if asked is not None:
             self.trial(builders, asked, thin=thin, keep=False)
         while asked is None:
