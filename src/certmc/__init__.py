@@ -3,7 +3,7 @@
 from certmc.analysis.diagnosis import diagnose
 from certmc.analysis.estimates import Estimate, estimate
 from certmc.api import certify, run, sample
-from certmc.certification import defects
+from certmc.certification import defects, vector_defects, vector_gates  # noqa: F401
 from certmc.certification.certificate import Certificate, CertificateError
 from certmc.certification.markov import stationary_law
 from certmc.certification.moves import acceptance, energy, energy_changes, transition_matrix
@@ -15,6 +15,7 @@ from certmc.exact.kaufman import kaufman
 from certmc.kernels import embedded as _embedded  # noqa: F401 - registers its kernels
 from certmc.kernels.clusters import SwendsenWang, Wolff
 from certmc.kernels.local import HeatBath, Metropolis
+from certmc.kernels.overrelax import Overrelax
 from certmc.kernels.schedule import Schedule
 from certmc.kernels.slmc import SLMC
 from certmc.lattices.lattice import Lattice
@@ -30,6 +31,8 @@ from certmc.lattices.named import (
 )
 from certmc.models.custom import Model
 from certmc.models.ising import Ising, Term
+from certmc.models.vector import Vector
+from certmc.runner import vector_defaults  # noqa: F401
 
 __all__ = [
     "SLMC",
@@ -46,10 +49,12 @@ __all__ = [
     "Lattice",
     "Metropolis",
     "Model",
+    "Overrelax",
     "Schedule",
     "StoppedError",
     "SwendsenWang",
     "Term",
+    "Vector",
     "Wolff",
     "acceptance",
     "certify",
@@ -72,5 +77,6 @@ __all__ = [
     "stationary_law",
     "transition_matrix",
     "triangular",
+    "vector_defects",
     "verify",
 ]

@@ -1,0 +1,156 @@
+"""O(n) models: a unit vector at each site."""
+
+import functools
+from typing import Any, Literal, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from certmc.compute.team import Team
+from certmc.errors import InputError
+from certmc.models.base import MODELS, Observables, Start, State
+from certmc.models.local_sums import Order, site_order
+from certmc.models.magnetisation import vector_magnetisation
+from certmc.models.mirror import Reflectable
+from certmc.models.thermal import Coupling
+from certmc.models.vector_fields import MOST_COMPONENTS, Components, Couplings, list_bonds
+from certmc.models.vector_mirror import VectorMirror
+from certmc.models.vector_state import VectorState
+from certmc.rng.continuous import uniform_directions
+from certmc.rng.stream import stream
+from certmc.spec import Integer
+
+_STIFFEST = 1e9  # beta times a coupling; rounding a spin then moves its log weight by 1e-7
+_ROUNDING, _LENGTH_TOLERANCE = 1e-14, 1e-5
+_NAMES = {2: "XY model", 3: "Heisenberg model"}
+
+
+@MODELS.register
+class Vector(Reflectable):
+    """Unit vectors S, with z for their last component.
+
+    Each bond adds -J (S.S' + (anisotropy - 1) z z') to H, and each site -field z - single_ion z^2.
+    """
+
+    kind: Literal["vector"] = "vector"
+    components: Integer = Field(
+        ge=2, le=MOST_COMPONENTS, description="2 for the XY model, 3 for the Heisenberg model."
+    )
+    field: Coupling = Field(default=0.0, description="Along the last component.")
+    anisotropy: Coupling = Field(
+        default=1.0, description="Multiplies the last component's exchange, in every shell (XXZ)."
+    )
+    single_ion: Coupling = Field(
+        default=0.0, description="Positive makes the last component an easy axis."
+    )
+
+    @model_validator(mode="after")
+    def _check_vector(self) -> Self:
+        if self.anisotropy != 1 and not self.shells:
+            raise InputError("anisotropy multiplies the exchange, which is 0. Remove it")
+        stiffness = self.inverse_temperature * self.strongest_coupling
+        if stiffness > _STIFFEST:
+            raise InputError(
+                f"beta times the strongest coupling is {stiffness:.3g}, and past {_STIFFEST:g} "
+                "double precision does not resolve thermal motion. Raise the temperature"
+            )
+        return self
+
+    @property
+    def strongest_coupling(self) -> float:
+        """The most that one term adds to H."""
+        bonds = [float(np.abs(each.couplings).max()) for each in self.shells]
+        exchange = max(bonds, default=0.0) * max(1.0, abs(self.anisotropy))
+        return max(exchange, abs(self.field), abs(self.single_ion))
+
+    @property
+    def has_site_terms(self) -> bool:
+        return bool(self.field or self.single_ion)
+
+    @property
+    def site_values(self) -> tuple[float, ...]:
+        """The extremes of a component."""
+        return -1.0, 1.0
+
+    def new_mirror(self, state: State) -> VectorMirror:
+        return VectorMirror.of(self, state.values)
+
+    @functools.cached_property
+    def order(self) -> Order:
+        return site_order(self.stencil, None)
+
+    @functools.cached_property
+    def couplings(self) -> Couplings:
+        """The table of local fields."""
+        return self._tabulate(once=False)
+
+    @functools.cached_property
+    def energy_couplings(self) -> Couplings:
+        return self._tabulate(once=True)
+
+    def _tabulate(self, once: bool) -> Couplings:
+        strengths = [each.coupling for each in self.interactions]
+        return Couplings(
+            Components.of(self.components),
+            *list_bonds(self.stencil, strengths, self.components, once),
+            float(self.anisotropy),
+            float(self.field),
+            float(self.single_ion),
+        )
+
+    @property
+    def embedding_size(self) -> int:
+        return self.components
+
+    @property
+    def own_observables(self) -> Observables:
+        axial = Observables(
+            measured=("m",),
+            per_draw={"axial_m2": lambda m: m * m, "planar_m2": lambda m2, m: m2 - m * m},
+            sector="m",
+            vanishing=() if self.field else ("m",),
+        )
+        return vector_magnetisation(self.inverse_temperature, self.site_count) + axial
+
+    def own_state(self, team: Team, reference: bool) -> VectorState:
+        return VectorState(self, team, reference)
+
+    def start(self, how: Start, chain: int, key: int) -> np.ndarray:
+        """Separated starts go round: aligned, aligned the other way, random, random."""
+        if how == "hot" or (how == "separated" and chain % 4 >= 2):
+            return uniform_directions(stream(key), self.site_count, self.components).ravel()
+        easy_plane = (abs(self.anisotropy) < 1 or self.single_ion < 0) and not self.field
+        opposed = (how == "separated" and chain % 4 == 1) != (self.field < 0)
+        spin = np.zeros(self.components)
+        spin[0 if easy_plane else -1] = -1.0 if opposed else 1.0
+        return np.tile(spin, self.site_count)
+
+    def compress(self, values: np.ndarray) -> np.ndarray:
+        return values.copy()
+
+    def expand(self, stored: np.ndarray) -> np.ndarray:
+        return stored
+
+    def configuration(self, values: np.ndarray) -> np.ndarray:
+        return values.reshape(*values.shape[:-1], *self.lattice.array_shape, self.components)
+
+    def values_of(self, configuration: Any) -> np.ndarray:
+        """Lengths that are off by single-precision rounding are put right."""
+        shape = (*self.lattice.array_shape, self.components)
+        wrong = f"a configuration of this model is an array of unit vectors, of shape {shape}"
+        try:
+            given = np.array(configuration, np.float64)
+        except (TypeError, ValueError):
+            raise InputError(wrong) from None
+        if given.shape not in (shape, (self.site_count, shape[-1]), (self.site_count * shape[-1],)):
+            raise InputError(f"{wrong}, not {given.shape}")
+        spins = given.reshape(-1, self.components)
+        lengths = np.linalg.norm(spins, axis=1, keepdims=True)
+        for site in np.flatnonzero(~(np.abs(lengths - 1) <= _LENGTH_TOLERANCE))[:1]:
+            raise InputError(f"{wrong}, but site {site} has length {lengths[site, 0]:.6g}")
+        return np.asarray(spins / np.where(np.abs(lengths - 1) > _ROUNDING, lengths, 1.0)).ravel()
+
+    def describe(self) -> str:
+        title = _NAMES.get(self.components, f"O({self.components}) model")
+        title += f", anisotropy={self.anisotropy:g}" * (self.anisotropy != 1)
+        return self._description(title, "field", "single_ion")
