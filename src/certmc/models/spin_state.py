@@ -29,7 +29,7 @@ from certmc.models.packing import OVERHANG
 if TYPE_CHECKING:
     from certmc.models.spins import SpinModel
 
-_VALUES, _WORDS = 1, 2
+_VALUES, _WORDS, _TALLIES = 1, 2, 4
 CURRENT, PROPOSED = range(2)
 _TALLY_WORDS = (FAMILY_LIMIT + 1) * WIDTH
 _TASK_GRAIN = 256
@@ -41,7 +41,7 @@ class Spins(NamedTuple):
     size: int
     values: Pointer
     words: Pointer
-    valid: Pointer  # which of the two forms are up to date
+    valid: Pointer  # which of the two forms, and of the tallies made from the bits, are up to date
     pack: Routine | None
     unpack: Routine | None
     opaque_energy: Pointer  # from a user's function: the current state's, and a proposed one's
@@ -145,6 +145,7 @@ class SpinState(State):
 
     def _block_probe(self, plan: BlockPlan, team: Team) -> Routine:
         tallies = aligned_zeros(FAMILY_LIMIT + 1, np.int64)
+        self.buffers.append(tallies)
         tally = _tally.bind(_Tally(plan.blocks, self.spins.words, tallies))
         # With every spin up, no term is broken; each broken one is seen from all of its sites.
         sites_of_kind = self.model.stencil.kind_sizes()
@@ -261,10 +262,12 @@ class _BlockProbe(NamedTuple):
 @routine
 def _probe_blocks(data: _BlockProbe, address: int) -> float:
     spins, out = data.spins, pointer_at(address, np.float64)
-    _words_to_read(spins)
-    for tally in range(data.families + 1):
-        data.tallies[tally] = 0
-    launch(data.team, data.tally, 0, data.tasks, _TASK_GRAIN, data.families)
+    if not spins.valid[0] & _TALLIES:
+        _words_to_read(spins)
+        for tally in range(data.families + 1):
+            data.tallies[tally] = 0
+        launch(data.team, data.tally, 0, data.tasks, _TASK_GRAIN, data.families)
+        spins.valid[0] |= _TALLIES
     energy = 0.0
     for family in range(data.families):
         products = (data.seen[family] - 2 * data.tallies[family + 1]) / data.arities[family]

@@ -40,8 +40,8 @@ def _for_spins(model: SpinModel) -> list[Kernel]:
     dominant = nearest and _strength(model, nearest[0]) >= _DOMINANT * rest
     if (joint and odd) or (dominant and unfrustrated(model, nearest)):
         # A corrected cluster move costs as much as 100 packed sweeps. Up to some 10,000 sites those
-        # decorrelate faster, so they get most of the time, though no more than they can use.
-        sweeps = min(model.site_count // 16, 2**21 // model.site_count)
+        # decorrelate as fast, so they get up to half of the time, and no more than they can use.
+        sweeps = min(model.site_count // 64, 2**21 // model.site_count)
         return [companion_sweeps(model, max(sweeps, 16)), SLMC()]
     return [Metropolis(repeat=companion_sweeps(model).repeat)]
 
