@@ -24,7 +24,7 @@ from certmc.runner.watch import Watch
 
 # What one kernel may spend on learning, over all chains.
 _LEARNING_SAMPLES, _OPAQUE_SAMPLES, _LEARNING_WORK = 12_000, 2_000, 3e10
-_FEWEST_DRAWS = 4
+_FEWEST_DRAWS, _LEARNING_CHAINS = 4, 8
 # Equilibration doubles its length until the chains agree, or it has spent this on each chain.
 _FIRST_ROUND, _MOST_DRAWS, _MOST_WORK = 16, 1 << 17, 4e10
 _SHORTEST_JUDGED = 64
@@ -41,7 +41,8 @@ class Warmup:
             settings,
             watch,
         )
-        self._bound = chains.streams(seed, Purpose.WARMUP)
+        self._every = chains.streams(seed, Purpose.WARMUP)
+        self._bound = self._every[:_LEARNING_CHAINS]
         self._stage, self._done = "Learning", 0
         self._total: int | None = None
         self.evaluations, self._seed = 0, seed
@@ -93,7 +94,7 @@ class Warmup:
         """Run the frozen schedule, and return the account of the whole warm-up."""
         learning, asked, thin = self._done, self._settings.warmup, self._settings.thin
         self._stage, self._done, self._total = "Warming up", 0, asked
-        build = schedule.builder(self.model)
+        build, self._bound = schedule.builder(self.model), self._every
         builders = [lambda chain: build(chain).move]
         settled = None
         metastable: dict[str, list[float]] = {}
