@@ -7,6 +7,7 @@ import certmc as mc
 from certmc import defects
 from certmc.certification import markov
 from certmc.kernels import block_update
+from certmc.lattices import stencil
 from certmc.models import blocks, spin_state
 
 J1_J2 = mc.Ising(RING, beta=1, j2=0.2)
@@ -93,6 +94,15 @@ def test_a_fault_in_measuring_is_found(monkeypatch):
         spin_state, "_BlockProbe", lambda *fields: right(*fields[:-1], fields[-1] * 1.000001)
     )
     assert failed(mc.certify(LARGE, mc.Metropolis())) == {"measurement"}
+
+
+def test_two_colours_on_an_odd_torus_are_found(monkeypatch):
+    right = stencil._axis
+    monkeypatch.setattr(
+        stencil, "_axis", lambda *given: (axis := right(*given))._replace(classes=axis.examples % 2)
+    )
+    odd = mc.Ising(mc.square((41, 43)), beta=0.4)
+    assert failed(mc.certify(odd, mc.Metropolis())) == {"colouring"}
 
 
 def test_a_failure_samples_nothing(tmp_path):

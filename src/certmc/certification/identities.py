@@ -1,5 +1,6 @@
 """The gates at production size: what the kernels compute, against full recomputation."""
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -7,11 +8,12 @@ import numpy as np
 
 from certmc.certification.certificate import Check, Finding, finding
 from certmc.compute.team import Team
-from certmc.exact.weights import declared_energies, measurements
+from certmc.exact.weights import declared_energies, measurements, members
 from certmc.kernels.base import Chain
 from certmc.kernels.compose import descendants
 from certmc.kernels.schedule import Schedule
 from certmc.models.discrete import DiscreteModel
+from certmc.models.thermal import LatticeModel
 from certmc.rng.keys import Purpose, derive_key
 from certmc.rng.stream import stream
 
@@ -26,6 +28,13 @@ CHECKS = {
         checks="each kernel's sum of local changes, against the change in the full energy",
         likely_cause="a term is missing from the kernel's tables, perhaps at a boundary",
         if_unused="no kernel offers its local changes",
+    ),
+    "colouring": Check(
+        stage="invariance",
+        threshold=0,
+        checks="terms that hold two sites which a sweep would update together",
+        likely_cause="a colouring that does not close round an odd periodic side",
+        if_unused="no term joins two sites",
     ),
     "measurement": Check(
         stage="invariance",
@@ -75,6 +84,7 @@ def run(system: DiscreteModel, schedule: Schedule, seed: int, threads: int) -> I
             error = abs(seen - change) / max(beta * scale, system.site_count)
             yield finding("local_change", error, name, witness)
 
+    yield from colouring(system)
     for chain in (fast, reference):
         chain.state.assign(old)
     for _ in range(_PASSES):
@@ -89,6 +99,17 @@ def run(system: DiscreteModel, schedule: Schedule, seed: int, threads: int) -> I
         scales[:2] = scale / system.site_count, max(map(abs, system.site_values))
         error = float(np.max(np.abs(measured - fresh) / scales))
         yield finding("measurement", error, name, f"measured {measured}, but it is {fresh}")
+
+
+def colouring(system: LatticeModel) -> Iterator[Finding]:
+    colours = system.site_colours()
+    for family, _ in system.interactions:
+        sites = members(system.lattice, family)[0]
+        pairs = itertools.combinations((colours[column] for column in sites.T), 2)
+        for first, second in pairs:
+            clashes = sites[first == second]
+            witness = f"the {family.name} term on sites {clashes[:1].tolist()}"
+            yield finding("colouring", len(clashes), system.system_name, witness)
 
 
 def _energy_bound(system: DiscreteModel) -> float:

@@ -107,6 +107,9 @@ class Stencil:
     def site_kinds(self) -> np.ndarray:
         return outer_sum(self.kind_parts)
 
+    def site_colours(self) -> np.ndarray:
+        return np.asarray(self.colours[self.site_kinds()])
+
     def kind_sizes(self) -> np.ndarray:
         """How many sites are of each kind."""
         sizes = [np.bincount(axis.kinds) for axis in self.axes]

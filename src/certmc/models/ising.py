@@ -44,7 +44,10 @@ class Term(Spec):
 
 @MODELS.register
 class Ising(SpinModel, ShellModel):
-    """Spins of +1 or -1. Each term adds minus its coupling times the product of its spins to H."""
+    """Spins of +1 or -1, with the weight exp(-beta H) and no determinant.
+
+    Each term adds minus its coupling times the product of its spins to H.
+    """
 
     kind: Literal["ising"] = "ising"
     plaquette: Coupling = Field(

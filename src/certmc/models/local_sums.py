@@ -37,7 +37,7 @@ def site_order(stencil: Stencil, layout: Layout | None) -> Order:
     """Where the lattice can be packed, a site's address is its bit's. Otherwise it is its turn."""
     kinds = stencil.site_kinds()
     if layout:
-        colours = layout.stencil.colours[layout.stencil.site_kinds()]
+        colours = layout.stencil.site_colours()
         addresses = layout.addresses(np.arange(len(kinds)))
         sites = np.lexsort((addresses, colours))
         addresses = addresses[sites]

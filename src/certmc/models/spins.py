@@ -2,6 +2,8 @@
 
 import functools
 
+import numpy as np
+
 from certmc.models.base import Observables
 from certmc.models.blocks import BlockPlan
 from certmc.models.couplings import Table, build_table
@@ -28,6 +30,9 @@ class SpinModel(DiscreteModel):
     def block_plan(self) -> BlockPlan | None:
         """How to pack the spins into bits, if that pays."""
         return None
+
+    def site_colours(self) -> np.ndarray:
+        return (self.block_plan.layout.stencil if self.block_plan else self.stencil).site_colours()
 
     @functools.cached_property
     def order(self) -> Order:

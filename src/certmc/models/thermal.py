@@ -111,6 +111,10 @@ class LatticeModel(Target):
     def stencil(self) -> Stencil:
         return stencil_of(self.lattice, tuple(each.family for each in self.interactions))
 
+    def site_colours(self) -> np.ndarray:
+        """Sweeps update the sites of one colour together."""
+        return self.stencil.site_colours()
+
     @property
     @abc.abstractmethod
     def embedding_size(self) -> int:

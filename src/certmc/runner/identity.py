@@ -1,5 +1,6 @@
 """The request and the identity of a run, and whether a stored ensemble has them."""
 
+import inspect
 from collections.abc import Iterator
 from typing import Any
 
@@ -35,6 +36,7 @@ def identity_of(job: Job, seed: int, warm_start: Record | None) -> Record:
     """All of the identity but the frozen plan."""
     return {
         "request": request_of(job, seed),
+        "conventions": inspect.cleandoc(type(job.model).__doc__ or ""),
         "witnesses": job.model.witnesses(seed),
         "warm_start": warm_start,
         "code": source_digest(),
