@@ -2,12 +2,14 @@
 
 from certmc.analysis.diagnosis import diagnose
 from certmc.analysis.estimates import Estimate, estimate
-from certmc.api import certify, run, sample
+from certmc.api import certify, compare, load, run, sample
 from certmc.certification import defects, vector_defects, vector_gates  # noqa: F401
 from certmc.certification.certificate import Certificate, CertificateError
 from certmc.certification.markov import stationary_law
 from certmc.certification.moves import acceptance, energy, energy_changes, transition_matrix
-from certmc.ensemble.ensemble import Ensemble, load
+from certmc.ensemble.campaign import Campaign
+from certmc.ensemble.ensemble import Ensemble
+from certmc.ensemble.reweighted import reweight
 from certmc.ensemble.verification import verify
 from certmc.errors import CertmcError, InputError, IntegrityError, StoppedError
 from certmc.exact.enumeration import Enumeration
@@ -36,6 +38,7 @@ from certmc.runner import vector_defaults  # noqa: F401
 
 __all__ = [
     "SLMC",
+    "Campaign",
     "Certificate",
     "CertificateError",
     "CertmcError",
@@ -59,6 +62,7 @@ __all__ = [
     "acceptance",
     "certify",
     "chain",
+    "compare",
     "cubic",
     "defects",
     "diagnose",
@@ -71,6 +75,7 @@ __all__ = [
     "kagome",
     "kaufman",
     "load",
+    "reweight",
     "run",
     "sample",
     "square",

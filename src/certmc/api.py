@@ -1,21 +1,29 @@
-"""The calls that start a run."""
+"""The calls that start a run, and those that open what it wrote."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from certmc.certification.certificate import Certificate
+from certmc.ensemble import comparison
+from certmc.ensemble.campaign import Campaign
+from certmc.ensemble.campaign_folder import is_campaign
 from certmc.ensemble.ensemble import Ensemble
+from certmc.ensemble.ensemble import load as load_ensemble
+from certmc.errors import InputError
 from certmc.kernels.base import Kernel
 from certmc.kernels.schedule import Schedule
 from certmc.models.base import Target
 from certmc.report.terminal import watching
+from certmc.runner.campaigns import ScanCertificate, certify_scan, execute_scan
 from certmc.runner.driver import certify_job, execute
 from certmc.runner.job import Execution, Job, Settings
-from certmc.runner.runfile import read_job
+from certmc.runner.runfile import read
+from certmc.runner.scan import Scan
 
 Kernels = Kernel | Sequence[Kernel] | Schedule | None
 RunFile = str | Path | Mapping[str, Any]
+Draws = Ensemble | Campaign | str | Path
 
 
 def sample(
@@ -44,22 +52,52 @@ def sample(
 
 def run(
     source: RunFile, out: str | Path | None = None, threads: int = 1, **options: Any
-) -> Ensemble:
-    """Carry out a run file, or a dictionary of its tables.
+) -> Ensemble | Campaign:
+    """Carry out a run file, or a dictionary of its tables. With `[scan]`, that is a campaign.
 
     The options are `time_limit` and `checkpoint_every`, in seconds.
     """
-    return _execute(read_job(source), Execution(threads=threads, **options), out)
+    job, execution = read(source), Execution(threads=threads, **options)
+    if isinstance(job, Job):
+        return _execute(job, execution, out)
+    with watching() as progress:
+        return execute_scan(job, None if out is None else Path(out), execution, progress)
 
 
-def certify(subject: Target | RunFile, kernel: Kernels = None, **options: Any) -> Certificate:
+def load(path: str | Path) -> Ensemble | Campaign:
+    """Open a stored ensemble or campaign, even one that is still being written."""
+    return Campaign.load(Path(path)) if is_campaign(Path(path)) else load_ensemble(path)
+
+
+def compare(
+    first: Draws, second: Draws, false_alarm: float = comparison.FALSE_ALARM
+) -> comparison.Comparison:
+    """Whether two ensembles of one target agree on energy, symmetry, tails and sectors.
+
+    Either may be a folder. Campaigns and ladders are compared wherever their targets coincide.
+    """
+    return comparison.compare(_ensembles(first), _ensembles(second), false_alarm)
+
+
+def certify(
+    subject: Target | RunFile, kernel: Kernels = None, **options: Any
+) -> Certificate | ScanCertificate:
     """The certificate alone, for a model and its kernels, or for a run file."""
     if isinstance(subject, str | Path | Mapping) and kernel is None:
-        job, execution = read_job(subject), Execution(**options)
+        job, execution = read(subject), Execution(**options)
     else:
         job, execution = _split(subject, kernel, {"seed": 0} | options)
     with watching() as progress:
+        if isinstance(job, Scan):
+            return certify_scan(job, execution, progress)
         return certify_job(job, execution, progress)
+
+
+def _ensembles(source: Draws) -> list[Ensemble]:
+    opened = load(source) if isinstance(source, str | Path) else source
+    if not isinstance(opened, Ensemble | Campaign):
+        raise InputError(f"expected an ensemble, a campaign or a folder, not {source!r:.60}")
+    return list(opened) if isinstance(opened, Campaign) else [opened]
 
 
 def _split(model: Any, kernel: Kernels, options: dict[str, Any]) -> tuple[Job, Execution]:

@@ -1,7 +1,7 @@
 """Whether two sets of correlated draws have one law, judged on a few telling means."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -36,7 +36,7 @@ def differences(name: str, pair: Pair, is_energy: bool, in_depth: bool) -> Itera
     if not in_depth:
         return
     centre, (low, high) = pooled.mean(), np.quantile(pooled, [_TAIL, 1 - _TAIL])
-    statistics = [
+    statistics: list[tuple[str, str, Callable[[np.ndarray], np.ndarray]]] = [
         ("tails", f"share with {name} <= {low:.4g}", lambda series: series <= low + margin),
         ("tails", f"share with {name} >= {high:.4g}", lambda series: series >= high - margin),
     ]

@@ -26,7 +26,7 @@ class Curve(NamedTuple):
     def of(cls, x: np.ndarray, values: np.ndarray) -> "Curve":
         """In order, and without the nodes at which some replicate is undefined."""
         kept = np.flatnonzero(np.isfinite(values).all(axis=0) & np.isfinite(x))
-        kept = kept[np.argsort(x[kept])]
+        kept = kept[np.unique(x[kept], return_index=True)[1]]
         return cls(x[kept], values[:, kept])
 
     def at(self, grid: np.ndarray, left: int = 2, right: int = 2) -> np.ndarray:

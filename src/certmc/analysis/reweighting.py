@@ -4,6 +4,7 @@ Energies are binned far more finely than any run's spread, so that the cost of t
 not grow with the draws. Levels further apart than a bin, as on small Ising lattices, stay exact.
 """
 
+import functools
 import itertools
 import math
 from collections.abc import Mapping, Sequence
@@ -83,6 +84,7 @@ class MultiHistogram:
         """Each series' resampled mean, with a column for each beta."""
         return {name: self._mean(sums, betas) for name, sums in self._sums.items()}
 
+    @functools.cached_property
     def fault(self) -> str | None:
         """Why the runs cannot be combined, if they cannot."""
         if not self._converged:
@@ -133,10 +135,12 @@ class MultiHistogram:
 
     def _mean(self, sums: np.ndarray, betas: np.ndarray) -> np.ndarray:
         factors = self._factors(betas)
-        return np.asarray((sums / self._mixture) @ factors / (self._counts / self._mixture @ factors))
+        return np.asarray(
+            (sums / self._mixture) @ factors / (self._counts / self._mixture @ factors)
+        )
 
     def _solve(self, totals: np.ndarray) -> bool:
-        """Find the free energies by Newton's method: those of all the data, then each replicate's."""
+        """Find the free energies by Newton's method: for all the data, then for each replicate."""
         middles = (self._own_energies[0, 1:] + self._own_energies[0, :-1]) / 2
         free = np.append(0.0, np.cumsum(np.diff(self.betas) * middles))
         for _ in range(_MOST_ITERATIONS):

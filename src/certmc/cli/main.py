@@ -7,17 +7,18 @@ import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 import typer
 
 from certmc import api
-from certmc.certification.certificate import CertificateError
-from certmc.ensemble import verification
-from certmc.ensemble.ensemble import Ensemble
+from certmc.certification.certificate import Certificate, CertificateError
+from certmc.ensemble import campaign, verification
+from certmc.ensemble.comparison import FALSE_ALARM
 from certmc.ensemble.folder import Folder
 from certmc.ensemble.summary import record_analysis
 from certmc.errors import CertmcError, InputError, StoppedError
+from certmc.report.tables import campaign_text, comparison_text
 from certmc.report.terminal import notes
 from certmc.report.text import certificate_text, summary_text
 from certmc.runner import runfile
@@ -26,6 +27,7 @@ from certmc.spec import unknown
 _EXAMPLES = {
     path.stem: path for path in sorted((Path(__file__).parent / "examples").glob("*.toml"))
 }
+_FOLDER = "The folder of an ensemble, or of a campaign."
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
 app = typer.Typer(
@@ -38,7 +40,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 RunFile = Annotated[Path, typer.Argument(metavar="FILE", help="A run file.")]
-Directory = Annotated[Path, typer.Argument(metavar="DIR", help="An ensemble's folder.")]
+Directory = Annotated[Path, typer.Argument(metavar="DIR", help=_FOLDER)]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document, and nothing else.")]
 Threads = Annotated[
     int | None, typer.Option(help="By default, every core allowed to this process.")
@@ -64,7 +66,7 @@ def _options(
 def run(
     file: RunFile,
     out: Annotated[
-        Path | None, typer.Option(help="The ensemble's folder; FILE's name by default.")
+        Path | None, typer.Option(help="The folder to write; FILE's name by default.")
     ] = None,
     threads: Threads = None,
     time_limit: Annotated[
@@ -79,8 +81,12 @@ def run(
             "time_limit": time_limit and _duration(time_limit),
             "checkpoint_every": checkpoint_every,
         }
-        summary = api.run(file, out or Path(file.stem), _threads(threads), **options).summary()
-        _show(as_json, summary, summary_text(summary))
+        out = out or Path(file.stem)
+        result = api.run(file, out, _threads(threads), **options)
+        summary = result.summary()
+        if isinstance(result, campaign.Campaign):
+            campaign.write_tables(out, summary)
+        _show_summary(as_json, summary)
 
 
 @app.command()
@@ -88,28 +94,55 @@ def certify(file: RunFile, threads: Threads = None, as_json: Json = False) -> No
     """Print the certificate that a run would get, and sample nothing."""
     with _reporting(as_json):
         certificate = api.certify(file, threads=_threads(threads))
-        _show(as_json, certificate.record(), certificate_text(certificate))
+        _show(
+            as_json,
+            certificate.record(),
+            certificate_text(certificate)
+            if isinstance(certificate, Certificate)
+            else str(certificate),
+        )
     raise typer.Exit(0 if certificate.passed else CertificateError.exit_code)
 
 
 @app.command()
 def analyze(directory: Directory, as_json: Json = False) -> None:
-    """Estimate from a stored ensemble, and write an analysis record."""
+    """Estimate from a stored ensemble or campaign, and write an analysis record."""
     with _reporting(as_json):
-        folder = Folder.load(directory)
-        summary = Ensemble(folder).summary()
+        result = api.load(directory)
+        summary = result.summary()
         try:
-            typer.echo(f"Wrote {record_analysis(folder, summary)}", err=True)
+            if isinstance(result, campaign.Campaign):
+                campaign.write_tables(directory, summary)
+                record = campaign.record_analysis(result, directory, summary)
+            else:
+                record = record_analysis(cast(Folder, result.store), summary)
+            typer.echo(f"Wrote {record}", err=True)
         except CertmcError:  # someone else's ensemble can still be read
             typer.echo(
                 f"No analysis record was kept, as {directory} cannot be written to.", err=True
             )
-        _show(as_json, summary, summary_text(summary))
+        _show_summary(as_json, summary)
+
+
+@app.command()
+def compare(
+    first: Annotated[Path, typer.Argument(metavar="A", help=_FOLDER)],
+    second: Annotated[Path, typer.Argument(metavar="B", help="Another, of the same target.")],
+    false_alarm: Annotated[
+        float, typer.Option(help="The chance that two right ensembles are said to disagree.")
+    ] = FALSE_ALARM,
+    as_json: Json = False,
+) -> None:
+    """Test whether two ensembles agree on energy, symmetry, tails and sectors."""
+    with _reporting(as_json):
+        comparison = api.compare(first, second, false_alarm)
+        _show(as_json, comparison.record(), comparison_text(comparison))
+    raise typer.Exit(0 if comparison.agree else CertificateError.exit_code)
 
 
 @app.command()
 def verify(directory: Directory, as_json: Json = False) -> None:
-    """Check every file of an ensemble against its checksum."""
+    """Check every file of an ensemble or campaign against its checksum."""
     with _reporting(as_json):
         report = verification.verify(directory)
         text = "Verified {files} files, holding {draws:,} draws a chain.\n"
@@ -155,6 +188,10 @@ def _duration(text: str) -> float:
     if not match:
         raise InputError(f"cannot read the time limit {text!r}. Write it like 90, 30m or 2h")
     return float(match[1]) * _SECONDS[match[2]]
+
+
+def _show_summary(as_json: bool, summary: dict[str, Any]) -> None:
+    _show(as_json, summary, (campaign_text if "points" in summary else summary_text)(summary))
 
 
 def _show(as_json: bool, document: Any, text: str) -> None:

@@ -1,26 +1,49 @@
 """Check every stored byte against the record."""
 
+import contextlib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from certmc.digests import json_digest
+from certmc.ensemble.campaign_folder import CampaignFolder, is_campaign
 from certmc.ensemble.folder import ANALYSES, SEGMENTS, SUMS, Folder
 from certmc.errors import IntegrityError
 
 
 def verify(path: str | Path) -> dict[str, Any]:
-    """The report on an intact ensemble. Otherwise `IntegrityError` names each faulty file."""
-    folder = Folder.load(Path(path))
-    checksums = folder.checksums()
-    analyses = {
-        f"{ANALYSES}/{each.name}": each.stem for each in (folder.path / ANALYSES).glob("*.json")
+    """The report on an intact ensemble or campaign; or `IntegrityError`, naming each bad file."""
+    path = Path(path)
+    return _verify_campaign(path) if is_campaign(path) else _verify_ensemble(path)
+
+
+def _verify_campaign(path: Path) -> dict[str, Any]:
+    campaign, reports = CampaignFolder(path), []
+    problems: list[str] = []
+    for point in campaign.read()["points"]:
+        with _collecting(problems):
+            campaign.store(point)
+    for folder in campaign.folders():
+        with _collecting(problems):
+            reports.append(_verify_ensemble(folder))
+    analyses = _analyses(campaign.files)
+    problems += _altered(campaign.files, analyses)
+    if problems:
+        raise IntegrityError("\n".join(dict.fromkeys(problems)))
+    return {
+        "verified": True,
+        "identity": json_digest(sorted(each["identity"] for each in reports)),
+        "tip": json_digest(sorted(each["tip"] for each in reports)),
+        "files": 1 + len(analyses) + sum(each["files"] for each in reports),
+        "points": len(reports),
+        "draws": sum(each["draws"] for each in reports),
     }
-    problems = []
-    for name, expected in (checksums | analyses).items():
-        try:
-            folder.check_file(name, expected)
-        except IntegrityError as problem:
-            problems.append(str(problem))
+
+
+def _verify_ensemble(path: Path) -> dict[str, Any]:
+    folder = Folder.load(path)
+    checksums, analyses = folder.checksums(), _analyses(folder)
+    problems = _altered(folder, checksums | analyses)
     # A live or killed run may have segments past the head, and a list that is ahead or behind.
     for file in sorted((folder.path / SEGMENTS).glob("[!.]*")):
         number = file.name.partition(".")[0]
@@ -42,3 +65,24 @@ def verify(path: str | Path) -> dict[str, Any]:
         "files": len(checksums) + len(analyses),
         "draws": folder.draws,
     }
+
+
+def _analyses(folder: Folder) -> dict[str, str]:
+    found = (folder.path / ANALYSES).glob("*.json")
+    return {f"{ANALYSES}/{each.name}": each.stem for each in found}
+
+
+def _altered(folder: Folder, checksums: dict[str, str]) -> list[str]:
+    problems: list[str] = []
+    for name, expected in checksums.items():
+        with _collecting(problems):
+            folder.check_file(name, expected)
+    return problems
+
+
+@contextlib.contextmanager
+def _collecting(problems: list[str]) -> Iterator[None]:
+    try:
+        yield
+    except IntegrityError as problem:
+        problems.append(str(problem))

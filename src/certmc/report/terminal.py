@@ -3,8 +3,10 @@
 import contextlib
 import logging
 import sys
+import threading
 from collections.abc import Iterator
 
+from certmc.runner.campaigns import POINTS_STAGE
 from certmc.runner.watch import Progress
 
 
@@ -46,12 +48,15 @@ def watching() -> Iterator[Progress | None]:
         notes(),
         progress.Progress(*columns, console=screen, transient=True, redirect_stdout=False) as bars,
     ):
+        shown: dict[str, progress.TaskID] = {}
+        lock = threading.Lock()
 
         def show(stage: str, done: int, total: int | None) -> None:
-            if not bars.tasks or bars.tasks[0].description != stage:
-                for task in bars.task_ids:
-                    bars.remove_task(task)
-                bars.add_task(stage, total=total, completed=done)
-            bars.update(bars.task_ids[0], completed=done)
+            with lock:
+                if stage not in shown:
+                    for earlier in shown.keys() - {POINTS_STAGE}:  # a scan's bar stays
+                        bars.remove_task(shown.pop(earlier))
+                    shown[stage] = bars.add_task(stage, total=total, completed=done)
+                bars.update(shown[stage], completed=done)
 
         yield show

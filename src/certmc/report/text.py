@@ -24,7 +24,7 @@ def certificate_text(certificate: Certificate) -> str:
     performance = (
         [f"Smallest spectral gap of one pass: {gap:.3g}"] if certificate.passed and gap else []
     )
-    return "\n".join([*_table(rows), "", str(certificate), *performance])
+    return "\n".join([*aligned(rows), "", str(certificate), *performance])
 
 
 def summary_text(summary: dict[str, Any]) -> str:
@@ -65,14 +65,18 @@ def summary_text(summary: dict[str, Any]) -> str:
 
     rows = [("observable", "estimate", "tau_int", "ESS", "")]
     for name, found in summary["observables"].items():
-        if found["reliable"]:
-            value, note = with_error(found["mean"], found["error"]), ""
-        else:
-            value, note = f"{_number(found['mean'], '.5g')}(?)", f"UNRELIABLE: {found['reason']}"
+        value = estimate_text(found)
+        note = "" if found["reliable"] else f"UNRELIABLE: {found['reason']}"
         rows.append(
             (name, value, _number(found["tau_int"], ".3g"), _number(found["ess"], ",.0f"), note)
         )
-    return "\n".join([*_table(facts), "", *_table(rows)])
+    return "\n".join([*aligned(facts), "", *aligned(rows)])
+
+
+def estimate_text(found: dict[str, Any]) -> str:
+    if found["reliable"]:
+        return with_error(found["mean"], found["error"])
+    return f"{_number(found['mean'], '.5g')}(?)"
 
 
 def _couplings(couplings: dict[str, float]) -> str:
@@ -83,6 +87,6 @@ def _number(value: float | None, style: str) -> str:
     return "-" if value is None else format(value, style)
 
 
-def _table(rows: Sequence[tuple[str, ...]]) -> list[str]:
+def aligned(rows: Sequence[tuple[str, ...]]) -> list[str]:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]

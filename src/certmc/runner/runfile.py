@@ -9,21 +9,31 @@ from typing import Any
 
 from pydantic.json_schema import models_json_schema
 
+from certmc.ensemble.points import Values, label
 from certmc.errors import InputError
 from certmc.kernels.base import KERNELS
 from certmc.kernels.schedule import Schedule
 from certmc.lattices.lattice import Lattice
 from certmc.models.base import MODELS
 from certmc.runner.job import Job, Settings
+from certmc.runner.scan import SCANNABLE, Grid, Scan, read_axes, with_values
 from certmc.spec import Spec, fold_keys, unknown
 
-_TABLES = ("lattice", "model", "kernel", "run")
+_TABLES = (*SCANNABLE, "scan")
 
 
 def read_job(source: str | Path | Mapping[str, Any]) -> Job:
+    """The one job of a run file that has no scan."""
+    job = read(source)
+    if isinstance(job, Scan):
+        raise InputError("this takes a single run. Remove [scan]")
+    return job
+
+
+def read(source: str | Path | Mapping[str, Any]) -> Job | Scan:
     """Paths inside a run file are relative to that file."""
     if isinstance(source, Mapping):
-        return _job(source, Path(), None)
+        return _job_or_scan(source, Path(), None, "")
     path = Path(source)
     try:
         content = path.read_bytes()
@@ -39,15 +49,30 @@ def read_job(source: str | Path | Mapping[str, Any]) -> Job:
             f"{path} is not valid TOML: {error}. Text goes in straight quotes, numbers take a "
             "decimal point, true and false are lower case, and comments start with #"
         ) from None
-    with _within(f"{path}:"):
-        return _job(tables, path.parent, hashlib.sha256(content).hexdigest())
+    return _job_or_scan(tables, path.parent, hashlib.sha256(content).hexdigest(), f"{path}:")
 
 
-def _job(given: Mapping[str, Any], directory: Path, digest: str | None) -> Job:
-    tables = fold_keys(given)
-    for name in tables:
-        if name not in _TABLES:
-            raise unknown("table", name, _TABLES)
+def _job_or_scan(
+    given: Mapping[str, Any], directory: Path, digest: str | None, place: str
+) -> Job | Scan:
+    with _within(place):
+        tables = fold_keys(given)
+        for name in tables:
+            if name not in _TABLES:
+                raise unknown("table", name, _TABLES)
+        with _within("[scan]"):
+            axes = read_axes(_table(tables.get("scan", {})))
+        if not axes:
+            return _job(tables, directory, digest)
+
+    def job_at(values: Values) -> Job:
+        with _within(place), _within(f"at {label(values)}:"):
+            return _job(with_values(tables, values), directory, digest)
+
+    return Scan(axes, job_at)
+
+
+def _job(tables: Mapping[str, Any], directory: Path, digest: str | None) -> Job:
     with _within("[lattice]"):
         fields = _table(tables.get("lattice"))
         if isinstance(fields.get("edges"), str):
@@ -67,7 +92,9 @@ def _job(given: Mapping[str, Any], directory: Path, digest: str | None) -> Job:
         with _within(f"[[kernel]] {number}:"):
             kernels.append(KERNELS.build(_table(table)))
     schedule = Schedule(tuple(kernels)) if kernels else None
-    return Job(model, schedule, settings, str(directory), digest)
+    with _within("[tempering]"):
+        tempering = _table(tables["tempering"]) if "tempering" in tables else None
+    return Job(model, schedule, settings, str(directory), digest, tempering=tempering)
 
 
 def _table(value: Any) -> dict[str, Any]:
@@ -81,19 +108,27 @@ def _within(place: str) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(f"{place} {error}") from None
+        raise InputError(f"{place} {error}".lstrip()) from None
 
 
 def schema() -> dict[str, Any]:
     """The JSON Schema of a run file."""
     models = [each for each in MODELS if each.in_run_files]
-    classes: list[type[Spec]] = [Lattice, Settings, *models, *KERNELS]
+    classes: list[type[Spec]] = [Lattice, Settings, Grid, *models, *KERNELS]
     references, shared = models_json_schema([(each, "validation") for each in classes])
     definitions = shared["$defs"]
     for each in (*models, *KERNELS):
         definition = definitions[each.__name__]
         definition["properties"].pop("lattice", None)
         definition["required"] = sorted({"kind", *definition.get("required", [])} - {"lattice"})
+    definitions["Scanned"] = {
+        "description": "A key's values; or, from a dotted key without quotes, a table of keys.",
+        "anyOf": [
+            {"type": "array", "minItems": 1},
+            references[Grid, "validation"],
+            {"type": "object", "additionalProperties": {"$ref": "#/$defs/Scanned"}},
+        ],
+    }
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "title": "certmc run file",
@@ -106,6 +141,12 @@ def schema() -> dict[str, Any]:
                 "items": {"oneOf": [references[each, "validation"] for each in KERNELS]},
             },
             "run": references[Settings, "validation"],
+            "tempering": {"type": "object"},
+            "scan": {
+                "type": "object",
+                "propertyNames": {"pattern": rf"^({'|'.join(SCANNABLE)})(\.|$)"},
+                "additionalProperties": {"$ref": "#/$defs/Scanned"},
+            },
         },
         "required": ["lattice", "model"],
         "additionalProperties": False,
