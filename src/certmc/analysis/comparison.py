@@ -48,6 +48,14 @@ def differences(name: str, pair: Pair, is_energy: bool, in_depth: bool) -> Itera
         yield _test(kind, statistic, (1.0 * function(pair[0]), 1.0 * function(pair[1])), memories)
 
 
+def sector_differences(name: str, pair: Pair) -> Iterator[Difference]:
+    """Test the share of each sector, for a series that holds the sectors' labels."""
+    memories = [_memory(each, 0.0) for each in pair]
+    for sector in np.union1d(*pair):
+        visits = 1.0 * (pair[0] == sector), 1.0 * (pair[1] == sector)
+        yield _test("sectors", f"share with {name} = {sector:g}", visits, memories)
+
+
 def _memory(series: np.ndarray, margin: float) -> float:
     return spread(series).memory if np.ptp(series) > margin else 0.5
 

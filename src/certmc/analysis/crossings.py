@@ -15,6 +15,8 @@ SEPARATION = 4.0
 # Crossings approach the critical point as L^-(omega + 1/nu). That power is 2.75 for the 2D Ising
 # model, about 2.3 for 3D O(n) models and 1.5 for 3D Ising glasses. The slowest is assumed.
 DRIFT_POWER = 1.5
+# Nodes resolve a curve if, in one step, its slope and value change by at most these shares.
+_SMOOTH, _SMALL_STEP = 0.6, 0.3
 _STEPS = 32  # between two nodes, in the search for a root
 
 
@@ -84,18 +86,23 @@ def _root(grid: np.ndarray, gaps: np.ndarray) -> np.ndarray:
 def _interpolation_error(
     small: Curve, large: Curve, grid: np.ndarray, sign: float, position: float
 ) -> float:
-    """How far polynomials of lower order move the root, or a bound if they cannot tell."""
-    fewest = min(len(small.x), len(large.x))
+    """How far straight lines move the root; or, if the nodes miss the shape, the whole step."""
     small, large = (Curve(each.x, each.values[:1]) for each in (small, large))
     shifts = [
         abs(_root(grid, sign * (large.at(grid, *sides) - small.at(grid, *sides)))[0] - position)
-        for sides in ([(2, 1), (1, 2)] if fewest > 3 else [(1, 1)])
+        for sides in ((1, 1), (2, 1), (1, 2))
     ]
-    # A curve that makes most of its change in one step may have any shape within that step.
     after = int(np.searchsorted(large.x, position).clip(1, len(large.x) - 1))
-    steps = abs(np.diff(large.values[0]))
-    if fewest == 2 or steps[after - 1] > 0.6 * steps.sum():
-        shifts.append((large.x[after] - large.x[after - 1]) / math.sqrt(12))
+    slopes = np.diff(large.values[0]) / np.diff(large.x)
+    near, own = slopes[max(after - 2, 0) : after + 1], slopes[after - 1]
+    ends = large.values[0, after - 1 : after + 1]
+    resolved = (
+        min(len(small.x), len(large.x)) > 2
+        and (abs(near - own) <= _SMOOTH * np.maximum(abs(near), abs(own))).all()
+        and np.ptp(ends) <= _SMALL_STEP * abs(ends).max()
+    )
+    if not resolved:
+        shifts.append(abs(large.x[after - 1 : after + 1] - position).max() / math.sqrt(3))
     return float(max(shifts))
 
 

@@ -37,7 +37,7 @@ def terms(samples: Sequence[Reading], name: str) -> tuple[Callable[..., float], 
 
 
 def unreliable_samples(samples: Sequence[Reading], name: str) -> int:
-    return sum(not each.estimates[name].reliable for each in samples)
+    return sum(name in each.doubts for each in samples)
 
 
 def average_doubt(samples: Sequence[Reading], name: str) -> str | None:

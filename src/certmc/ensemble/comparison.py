@@ -4,10 +4,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from certmc.analysis.comparison import FEWEST_DRAWS, Difference, differences
+import numpy as np
+
+from certmc.analysis.comparison import FEWEST_DRAWS, Difference, differences, sector_differences
 from certmc.ensemble.ensemble import Ensemble
 from certmc.ensemble.points import flatten, grouped
-from certmc.ensemble.readings import ENERGY, beta_of, physics
+from certmc.ensemble.readings import ENERGY, beta_of, distinct_replicas, physics
 from certmc.ensemble.store import Record
 from certmc.errors import InputError
 
@@ -58,7 +60,8 @@ def compare(
         target = pair[0].model.describe()
         if min(each.draws for each in pair) < FEWEST_DRAWS:
             raise InputError(f"a comparison needs {FEWEST_DRAWS} draws a chain. Take more")
-        if pair[0].content == pair[1].content:
+        measured = pair[0].model.observables.measured[0]
+        if np.array_equal(*(each.history(measured) for each in pair)):
             notes.append(f"A and B hold the very same draws, so they cannot differ: {target}")
         found += [(target, *each) for each in _differences(pair)]
         for side, replica in zip("AB", pair, strict=True):
@@ -87,6 +90,12 @@ def _differences(pair: tuple[Ensemble, Ensemble]) -> Iterator[tuple[Difference, 
             in_depth = name in ours.measured or name in ours.guides
             for difference in differences(name, histories, name == ENERGY, in_depth):
                 yield difference, resolved
+    if (label := ours.sector) and label == theirs.sector and label in ours.auxiliary:
+        resolved = not any(each.estimate(label).unmixed for each in pair)
+        for difference in sector_differences(
+            label, (pair[0].history(label), pair[1].history(label))
+        ):
+            yield difference, resolved
 
 
 def _target(replica: Ensemble) -> Record:
@@ -97,9 +106,7 @@ def _target(replica: Ensemble) -> Record:
 def _pairs(
     first: Iterable[Ensemble], second: Iterable[Ensemble]
 ) -> tuple[list[tuple[Ensemble, Ensemble]], list[str]]:
-    sides = [
-        [each for ensemble in side for each in ensemble.replicas()] for side in (first, second)
-    ]
+    sides = distinct_replicas(first), distinct_replicas(second)
     if not all(sides):
         raise InputError("a campaign has no draws yet. Run it first")
     marked = [(side, each) for side, replicas in enumerate(sides) for each in replicas]

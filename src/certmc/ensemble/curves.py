@@ -11,10 +11,11 @@ from certmc.analysis.reweighting import MultiHistogram, overlapping
 from certmc.ensemble.averages import average_doubt, by_sample, terms, unreliable_samples
 from certmc.ensemble.ensemble import Ensemble
 from certmc.ensemble.points import SAMPLE_KEYS, label, without
-from certmc.ensemble.readings import LENGTH, THERMAL_FIELDS, Reading, beta_of, ingredients
+from certmc.ensemble.readings import ENERGY, LENGTH, Reading, beta_of, ingredients
 from certmc.ensemble.reweighted import resampled, run_of
+from certmc.models.ladder import THERMAL
 
-THERMAL_KEYS = tuple(f"model.{field}" for field in THERMAL_FIELDS)
+THERMAL_KEYS = tuple(f"model.{field}" for field in THERMAL)
 Opener = Callable[[int], Ensemble]  # from a point's number
 
 
@@ -27,12 +28,9 @@ class Curves(NamedTuple):
 def thermal_curves(
     readings: Sequence[Reading], name: str, parameter: str, size: float, opener: Opener
 ) -> Curves:
-    trusted = [each for each in readings if name not in each.doubts]
-    notes = [
-        f"Left out {label(each.values)}: {each.doubts[name]}"
-        for each in readings
-        if name in each.doubts
-    ]
+    doubts = [(each, each.doubts.get(name) or each.doubts.get(ENERGY)) for each in readings]
+    trusted = [each for each, reason in doubts if not reason]
+    notes = [f"Left out {label(each.values)}: {reason}" for each, reason in doubts if reason]
     columns = []
     for each in trusted:
         observables, weights = each.model.observables, each.blocking.weights()

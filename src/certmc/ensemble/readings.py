@@ -14,9 +14,9 @@ from certmc.ensemble.ensemble import Ensemble
 from certmc.ensemble.points import Values, flatten, grouped, plain, without
 from certmc.ensemble.store import Record
 from certmc.models.base import Observables, Target, arguments
+from certmc.models.ladder import THERMAL
 
 ENERGY, LENGTH = "energy_per_site", "correlation_length"
-THERMAL_FIELDS = ("temperature", "beta")
 
 
 class Blocking(NamedTuple):
@@ -53,12 +53,18 @@ def ingredients(observables: Observables, name: str) -> list[str]:
 
 def physics(model: Target) -> Record:
     """What fixes a model's distribution, other than its temperature."""
-    return without(model.record(), (*THERMAL_FIELDS, "measure"))
+    return without(model.record(), (*THERMAL, "measure", "observe"))
 
 
 def beta_of(model: Target) -> float | None:
     beta: float | None = getattr(model, "inverse_temperature", None)
     return beta
+
+
+def distinct_replicas(ensembles: Iterable[Ensemble]) -> list[Ensemble]:
+    """Every rung of every ensemble, once each."""
+    ladders = {each.identity: each for each in ensembles}
+    return [replica for each in ladders.values() for replica in each.replicas()]
 
 
 def memory(replica: Ensemble, names: Iterable[str]) -> float:
@@ -80,10 +86,12 @@ def blockings(replicas: Sequence[Ensemble], names: Sequence[str]) -> list[Blocki
 
 
 def doubt(replica: Ensemble, name: str) -> str | None:
-    """Why a replica's estimate of `name`, or of its energy, cannot be trusted."""
-    names = [name, ENERGY] if ENERGY in replica.model.observables.names else [name]
-    reasons = ((each, replica.estimate(each).reason) for each in names)
-    return next((f"{each}: {reason}" for each, reason in reasons if reason), None)
+    """Why the means that give `name` cannot be built on."""
+    parts = {part: replica.estimate(part) for part in ingredients(replica.model.observables, name)}
+    # A correlation length may be undefined for one run, though its parts are sound.
+    if (own := replica.estimate(name)).unmixed:
+        parts[name] = own
+    return next((f"{part}: {each.reason}" for part, each in parts.items() if each.reason), None)
 
 
 def read(point: int, values: Values, ensemble: Ensemble) -> list[Reading]:

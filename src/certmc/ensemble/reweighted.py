@@ -18,6 +18,7 @@ from certmc.ensemble.readings import (
     Blocking,
     beta_of,
     blockings,
+    distinct_replicas,
     doubt,
     ingredients,
     memory,
@@ -109,7 +110,7 @@ def _replicas(source: Ensemble | Iterable[Ensemble]) -> list[Ensemble]:
     ensembles = list(source) if isinstance(source, Iterable) else [source]
     if not ensembles or not all(isinstance(each, Ensemble) for each in ensembles):
         raise InputError("reweighting takes an ensemble, a list of ensembles or a campaign")
-    replicas = [replica for each in ensembles for replica in each.replicas()]
+    replicas = distinct_replicas(ensembles)
     if beta_of(replicas[0].model) is None:
         raise InputError("this model has no temperature, so it cannot be reweighted")
     first, *others = grouped(replicas, lambda each: physics(each.model))
@@ -122,7 +123,7 @@ def _replicas(source: Ensemble | Iterable[Ensemble]) -> list[Ensemble]:
 
 
 def _trusted(replicas: Sequence[Ensemble], name: str) -> list[Ensemble]:
-    doubts = [doubt(each, name) for each in replicas]
+    doubts = [doubt(each, name) or doubt(each, ENERGY) for each in replicas]
     if all(doubts):
         raise InputError(f"no ensemble is reliable enough to reweight. {doubts[0]}")
     for replica, reason in zip(replicas, doubts, strict=True):

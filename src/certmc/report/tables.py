@@ -53,8 +53,11 @@ def _facts(summary: Record) -> Iterator[tuple[str, str]]:
         yield "Schedule", first["schedule"] + "; it differs at other points" * others
         yield "Certificates", "passed at every sampled point"
         span = f"{draws[0]:,}" + f" to {draws[-1]:,}" * (len(draws) > 1)
-        cost = f"{summary['cpu_seconds']:.3g} s of CPU in sampling"
+        cost = f"{summary['seconds']:.3g} s of sampling"
         yield "Run", f"{span} draws a chain, seed {summary['seed']}, {cost}"
+    if trips := [each["tempering"]["round_trips"] for each in points if "tempering" in each]:
+        advice = "; add replicas, or take more draws" * (min(trips) == 0)
+        yield "Tempering", f"{min(trips):,} to {max(trips):,} round trips at a point{advice}"
     tables = f"{RESULTS} and {AVERAGES}" if summary["averages"] else RESULTS
     yield "Campaign", f"{summary['path']}, with {tables}" if summary["path"] else "in memory"
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from certmc.analysis.estimates import with_error
 from certmc.certification.certificate import Certificate
+from certmc.report.tempering import tempering_text
 
 
 def certificate_text(certificate: Certificate) -> str:
@@ -70,7 +71,8 @@ def summary_text(summary: dict[str, Any]) -> str:
         rows.append(
             (name, value, _number(found["tau_int"], ".3g"), _number(found["ess"], ",.0f"), note)
         )
-    return "\n".join([*aligned(facts), "", *aligned(rows)])
+    ladder = ["", tempering_text(summary["tempering"])] if "tempering" in summary else []
+    return "\n".join([*aligned(facts), "", *aligned(rows), *ladder])
 
 
 def estimate_text(found: dict[str, Any]) -> str:

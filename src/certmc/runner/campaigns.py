@@ -6,7 +6,7 @@ import re
 import threading
 import time
 from collections.abc import Iterator
-from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -17,11 +17,12 @@ from certmc.digests import json_digest
 from certmc.ensemble.campaign import Campaign
 from certmc.ensemble.campaign_folder import CampaignFolder, is_campaign
 from certmc.ensemble.points import Values, flatten, label
-from certmc.ensemble.store import Record, Store
+from certmc.ensemble.store import Memory, Record, Store
 from certmc.errors import CertmcError, InputError, StoppedError
 from certmc.runner import driver
 from certmc.runner.identity import request_of
 from certmc.runner.job import Execution, Job
+from certmc.runner.plan import first_plan, prepared
 from certmc.runner.scan import Scan
 from certmc.runner.watch import Progress, Watch
 
@@ -29,7 +30,6 @@ POINTS_STAGE = "Points"
 _log = logging.getLogger("certmc")
 _NAME_DIGITS, _LONGEST_LABEL = 16, 100
 _MOST_SITES_SIDE_BY_SIDE = 1 << 16  # larger lattices can use every thread themselves
-_WORKER = "certmc-scan"
 # Where a request keeps each table of the run file.
 _REQUEST_PLACES = {"model": "target.", "lattice": "target.lattice.", "run": ""}
 
@@ -79,7 +79,7 @@ def execute_scan(
 def certify_scan(scan: Scan, execution: Execution, progress: Progress | None) -> ScanCertificate:
     index, _ = _plan(scan, None, in_memory=False)
     found: list[tuple[Values, Certificate]] = []
-    with _without_notes_of(threading.current_thread().name):
+    with _without_notes_of_points():
         for point in index["points"]:
             Watch(progress, None).progress(POINTS_STAGE, len(found), len(index["points"]))
             with _at(point["values"]):
@@ -96,12 +96,11 @@ def _plan(scan: Scan, earlier_seed: str | None, in_memory: bool) -> tuple[Record
     for values in scan.points():
         job = scan.job_at(values)
         with _at(values):
-            prepared = driver._prepared(job)
-            driver._check_memory(prepared, in_memory)
-            driver._resolved(prepared)
+            job = prepared(job)
+            first_plan(job, in_memory)
         if "seed" not in index:
             kept = job.settings.seed is None and earlier_seed
-            index["seed"] = kept or str(driver._seed(job))
+            index["seed"] = kept or str(driver._seed(job, Memory()))
         request = request_of(job, _seed(job, index))
         # The name fixes the streams. It depends on all that the point is, and on no other point.
         name = json_digest(request)[:_NAME_DIGITS]
@@ -168,8 +167,6 @@ def _job(scan: Scan, index: Record, point: Record) -> Job:
 
 
 class _Sampling:
-    """Points run on worker threads, and the calling thread watches for signals throughout."""
-
     def __init__(
         self,
         scan: Scan,
@@ -180,53 +177,52 @@ class _Sampling:
     ) -> None:
         self._scan, self._index, self._folder, self._deadline = scan, index, folder, deadline
         self._watch, self._abandoned = Watch(progress, None), threading.Event()
-        self._side_by_side = False
         self.stores: dict[str, Store] = {}
 
     def run(self, execution: Execution, sites: int) -> None:
-        points = self._index["points"]
+        """Threads go to separate points where a point's own chains could not keep them busy."""
+        points, chains = self._index["points"], self._index["first_request"]["chains"]
         workers = min(execution.threads, len(points))
-        self._side_by_side = (
-            workers > self._index["first_request"]["chains"] and sites <= _MOST_SITES_SIDE_BY_SIDE
-        )
-        if self._side_by_side:
-            execution = execution.replace(threads=1)
-        with (
-            self._watch.deferring_signals(),
-            threadpool_limits(1),
-            _without_notes_of(_WORKER),
-            ThreadPoolExecutor(workers if self._side_by_side else 1, _WORKER) as pool,
-        ):
+        with self._watch.deferring_signals(), _without_notes_of_points():
+            if workers > chains and sites <= _MOST_SITES_SIDE_BY_SIDE:
+                self._side_by_side(workers, execution.replace(threads=1))
+                return
+            for point in points:
+                self._sample(point, execution, self._watch.progress)
+
+    def _side_by_side(self, workers: int, execution: Execution) -> None:
+        with threadpool_limits(1), ThreadPoolExecutor(workers) as pool:
             try:
-                tasks = [pool.submit(self._sample, point, execution) for point in points]
-                failed = [
-                    each for each in wait(tasks, None, FIRST_EXCEPTION).done if each.exception()
+                tasks = [
+                    pool.submit(self._sample, point, execution, lambda *_: self._check())
+                    for point in self._index["points"]
                 ]
-                # At a time limit each point commits its draws, and stops by itself.
-                if failed and isinstance(failed[0].exception(), StoppedError):
-                    pool.shutdown(cancel_futures=True)
-                for each in failed:
-                    each.result()
-            finally:
+                for task in as_completed(tasks):
+                    task.result()
+            except StoppedError:
+                raise  # the other points stop by themselves, and at a time limit they commit first
+            except BaseException:
                 self._abandoned.set()
+                raise
+            finally:
                 pool.shutdown(cancel_futures=True)
 
-    def _sample(self, point: Record, execution: Execution) -> None:
-        self._report(POINTS_STAGE, len(self.stores), len(self._index["points"]))
+    def _sample(self, point: Record, execution: Execution, progress: Progress) -> None:
+        self._check()
+        self._watch.progress(POINTS_STAGE, len(self.stores), len(self._index["points"]))
         if self._deadline:
             execution = execution.replace(time_limit=max(self._deadline - time.monotonic(), 1e-9))
         out = self._folder.place(point) if self._folder else None
         with _at(point["values"]):
-            job = _job(self._scan, self._index, point)
-            ensemble = driver.execute(job, out, execution, self._report)
+            ensemble = driver.execute(
+                _job(self._scan, self._index, point), out, execution, progress
+            )
         point["identity"], self.stores[point["name"]] = ensemble.identity, ensemble.store
 
-    def _report(self, stage: str, done: int, total: int | None) -> None:
+    def _check(self) -> None:
         self._watch.check()
         if self._abandoned.is_set():
             raise StoppedError("stopped, because another point failed")
-        if stage == POINTS_STAGE or not self._side_by_side:
-            self._watch.progress(stage, done, total)
 
 
 @contextlib.contextmanager
@@ -239,11 +235,11 @@ def _at(values: Values) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _without_notes_of(thread: str) -> Iterator[None]:
+def _without_notes_of_points() -> Iterator[None]:
     """Drop the driver's lines about each point. The campaign's summary gives them together."""
 
     def wanted(record: logging.LogRecord) -> bool:
-        return record.module != "driver" or not (record.threadName or "").startswith(thread)
+        return record.module != "driver"
 
     _log.addFilter(wanted)
     try:

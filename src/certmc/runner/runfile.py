@@ -4,19 +4,23 @@ import contextlib
 import hashlib
 import tomllib
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from pydantic.json_schema import models_json_schema
 
+from certmc.ensemble.averages import is_disordered
 from certmc.ensemble.points import Values, label
 from certmc.errors import InputError
 from certmc.kernels.base import KERNELS
 from certmc.kernels.schedule import Schedule
 from certmc.lattices.lattice import Lattice
 from certmc.models.base import MODELS
+from certmc.models.ladder import THERMAL
 from certmc.runner.job import Job, Settings
 from certmc.runner.scan import SCANNABLE, Grid, Scan, read_axes, with_values
+from certmc.runner.tempering import Tempering
 from certmc.spec import Spec, fold_keys, unknown
 
 _TABLES = (*SCANNABLE, "scan")
@@ -67,9 +71,23 @@ def _job_or_scan(
 
     def job_at(values: Values) -> Job:
         with _within(place), _within(f"at {label(values)}:"):
-            return _job(with_values(tables, values), directory, digest)
+            return _as_point(_job(with_values(tables, values), directory, digest), values)
 
     return Scan(axes, job_at)
+
+
+def _as_point(job: Job, values: Values) -> Job:
+    if job.tempering is None:
+        return job
+    ladder = Tempering(**job.tempering)
+    for name in THERMAL if ladder.parameter in THERMAL else (ladder.parameter,):
+        if f"model.{name}" in values:
+            raise InputError(f"[tempering] already varies the {name}. Remove it from [scan]")
+    if not is_disordered(values):
+        return job
+    # Samples can only be averaged on common rungs, so none may tune a ladder of its own.
+    rungs = ladder.first_ladder(job.model).values
+    return replace(job, tempering={"parameter": ladder.parameter, "values": rungs})
 
 
 def _job(tables: Mapping[str, Any], directory: Path, digest: str | None) -> Job:
@@ -78,8 +96,13 @@ def _job(tables: Mapping[str, Any], directory: Path, digest: str | None) -> Job:
         if isinstance(fields.get("edges"), str):
             fields["edges"] = directory / fields["edges"]
         lattice = Lattice(**fields)
+    with _within("[tempering]"):
+        tempering = _table(tables["tempering"]) if "tempering" in tables else None
+        ladder = None if tempering is None else Tempering(**tempering)
     with _within("[model]"):
         fields = _table(tables.get("model"))
+        if ladder and ladder.parameter in THERMAL and not fields.keys() & set(THERMAL):
+            fields[ladder.parameter] = ladder.coldest
         if not MODELS.lookup(fields.get("kind")).in_run_files:
             raise InputError("this kind of model is built in Python. Use mc.Model and mc.sample")
         if "lattice" in fields:
@@ -92,8 +115,6 @@ def _job(tables: Mapping[str, Any], directory: Path, digest: str | None) -> Job:
         with _within(f"[[kernel]] {number}:"):
             kernels.append(KERNELS.build(_table(table)))
     schedule = Schedule(tuple(kernels)) if kernels else None
-    with _within("[tempering]"):
-        tempering = _table(tables["tempering"]) if "tempering" in tables else None
     return Job(model, schedule, settings, str(directory), digest, tempering=tempering)
 
 
@@ -114,7 +135,7 @@ def _within(place: str) -> Iterator[None]:
 def schema() -> dict[str, Any]:
     """The JSON Schema of a run file."""
     models = [each for each in MODELS if each.in_run_files]
-    classes: list[type[Spec]] = [Lattice, Settings, Grid, *models, *KERNELS]
+    classes: list[type[Spec]] = [Lattice, Settings, Tempering, Grid, *models, *KERNELS]
     references, shared = models_json_schema([(each, "validation") for each in classes])
     definitions = shared["$defs"]
     for each in (*models, *KERNELS):
@@ -141,7 +162,7 @@ def schema() -> dict[str, Any]:
                 "items": {"oneOf": [references[each, "validation"] for each in KERNELS]},
             },
             "run": references[Settings, "validation"],
-            "tempering": {"type": "object"},
+            "tempering": references[Tempering, "validation"],
             "scan": {
                 "type": "object",
                 "propertyNames": {"pattern": rf"^({'|'.join(SCANNABLE)})(\.|$)"},
