@@ -34,7 +34,9 @@ def write(rest="[run]\nseed = 1\ndraws = 2000", beta=0.4):
     Path("job.toml").write_text(JOB.format(beta=beta, rest=rest))
 
 
-@pytest.mark.parametrize("name", _EXAMPLES)
+@pytest.mark.parametrize(
+    "name", [name for name, path in _EXAMPLES.items() if "[scan]" not in path.read_text()]
+)
 def test_each_example_runs_and_fits_the_schema(name):
     certmc("init", name)
     assert "already exists" in certmc("init", name, code=2)

@@ -15,11 +15,12 @@ from certmc import api
 from certmc.certification.certificate import Certificate, CertificateError
 from certmc.ensemble import campaign, verification
 from certmc.ensemble.comparison import FALSE_ALARM
+from certmc.ensemble.ensemble import Ensemble
 from certmc.ensemble.folder import Folder
 from certmc.ensemble.summary import record_analysis
 from certmc.errors import CertmcError, InputError, StoppedError
 from certmc.report.tables import campaign_text, comparison_text
-from certmc.report.terminal import notes
+from certmc.report.terminal import notes, watching
 from certmc.report.text import certificate_text, summary_text
 from certmc.runner import runfile
 from certmc.spec import unknown
@@ -83,7 +84,7 @@ def run(
         }
         out = out or Path(file.stem)
         result = api.run(file, out, _threads(threads), **options)
-        summary = result.summary()
+        summary = _summary(result)
         if isinstance(result, campaign.Campaign):
             campaign.write_tables(out, summary)
         _show_summary(as_json, summary)
@@ -109,7 +110,7 @@ def analyze(directory: Directory, as_json: Json = False) -> None:
     """Estimate from a stored ensemble or campaign, and write an analysis record."""
     with _reporting(as_json):
         result = api.load(directory)
-        summary = result.summary()
+        summary = _summary(result)
         try:
             if isinstance(result, campaign.Campaign):
                 campaign.write_tables(directory, summary)
@@ -188,6 +189,13 @@ def _duration(text: str) -> float:
     if not match:
         raise InputError(f"cannot read the time limit {text!r}. Write it like 90, 30m or 2h")
     return float(match[1]) * _SECONDS[match[2]]
+
+
+def _summary(result: Ensemble | campaign.Campaign) -> dict[str, Any]:
+    if isinstance(result, Ensemble):
+        return result.summary()
+    with watching() as progress:
+        return result.summary(progress)
 
 
 def _show_summary(as_json: bool, summary: dict[str, Any]) -> None:

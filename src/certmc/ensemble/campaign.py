@@ -2,7 +2,7 @@
 
 import copy
 import functools
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,7 @@ from certmc.ensemble.store import Record, Store
 from certmc.errors import InputError
 from certmc.spec import unknown
 
+Progress = Callable[[str, int, int], None]
 _COLUMNS = ("mean", "error", "tau_int", "ess", "reliable", "reason")
 
 
@@ -38,6 +39,8 @@ class Campaign:
             for each in index["points"]
             if each["name"] in stores and stores[each["name"]].draws
         ]
+        self._readings: list[readings.Reading] = []
+        self._summaries: list[Record] = []
 
     @classmethod
     def load(cls, path: Path) -> "Campaign":
@@ -94,14 +97,14 @@ class Campaign:
             copy.deepcopy(reading.values)
             | {"observable": name}
             | {column: record.get(column) for column in _COLUMNS}
-            for reading in self._read[0]
+            for reading in self._read()
             for name, found in reading.estimates.items()
             for record in [found.record()]
         ]
 
     def averages(self) -> list[Record]:
         """Rows as in `table`, averaged over the disorder samples; none if none are scanned."""
-        return copy.deepcopy(average_rows(self._read[0]))
+        return copy.deepcopy(average_rows(self._read()))
 
     def scaling(self) -> list[Record]:
         """Crossings, the critical point and the collapse, for each ratio that the model has."""
@@ -124,9 +127,10 @@ class Campaign:
         """Write `table`."""
         Path(path).write_bytes(csv_bytes(self.table()))
 
-    def summary(self) -> Record:
+    def summary(self, progress: Progress | None = None) -> Record:
         """Each point's summary, the tables and the scaling analyses, as JSON values."""
-        points = copy.deepcopy(self._read[1])
+        self._read(progress)
+        points = copy.deepcopy(self._summaries)
         return {
             "identity": json_digest(sorted(each["identity"] for each in points)),
             "content": json_digest(sorted(each["content"] for each in points)),
@@ -147,19 +151,21 @@ class Campaign:
     def _example(self) -> str:
         return label(self._index["points"][0]["values"])
 
-    @functools.cached_property
-    def _read(self) -> tuple[list[readings.Reading], list[Record]]:
-        found, summaries = [], []
-        for number, (values, ensemble) in enumerate(zip(self.points, self, strict=True)):
-            found += readings.read(number, values, ensemble)
-            summary = ensemble.summary()
+    def _read(self, progress: Progress | None = None) -> list[readings.Reading]:
+        """Go through the ensembles once, one at a time."""
+        for number in range(len(self._summaries), len(self)):
+            if progress:
+                progress("Analysing", number, len(self))
+            values, ensemble = copy.deepcopy(self._points[number]["values"]), self[number]
+            found, summary = readings.read(number, values, ensemble), ensemble.summary()
             brief = {key: summary["certificate"][key] for key in ("passed", "claim")}
-            summaries.append({"values": values} | summary | {"certificate": brief})
-        return found, summaries
+            self._readings += found
+            self._summaries.append({"values": values} | summary | {"certificate": brief})
+        return self._readings
 
     @functools.cached_property
     def _scaling(self) -> list[Record]:
-        return scaling(self._read[0], self.__getitem__)
+        return scaling(self._read(), self.__getitem__)
 
 
 def write_tables(path: Path, summary: Record) -> None:

@@ -61,7 +61,7 @@ def compare(
         if min(each.draws for each in pair) < FEWEST_DRAWS:
             raise InputError(f"a comparison needs {FEWEST_DRAWS} draws a chain. Take more")
         measured = pair[0].model.observables.measured[0]
-        if np.array_equal(*(each.history(measured) for each in pair)):
+        if np.array_equal(pair[0].history(measured), pair[1].history(measured)):
             notes.append(f"A and B hold the very same draws, so they cannot differ: {target}")
         found += [(target, *each) for each in _differences(pair)]
         for side, replica in zip("AB", pair, strict=True):
