@@ -17,7 +17,7 @@ from certmc.ensemble.scaling import estimate_of
 
 HEAD = '[lattice]\nkind = "square"\nshape = [16, 16]\n[model]\nkind = "ising"\nbeta = 0.55\n'
 # The published value, and the largest error that the example may state.
-CRITICAL = {"j1j2": (2.897, 0.002), "ising3d": (0.221654626, 3e-4)}
+CRITICAL = {"j1j2": (2.897, 0.002), "ising3d": (0.221654626, 3e-4), "xy3d": (0.45416474, 1.5e-3)}
 
 
 @pytest.fixture(autouse=True)
@@ -58,7 +58,7 @@ def test_every_command_takes_a_campaign():
     (record,) = (json.loads(each.read_text()) for each in Path("job/analyses").iterdir())
     assert set(record["tips"].values()) == {each.store.tip for each in mc.load("job")}
     assert certmc("verify", "job", "--json")["identity"] == summary["identity"]
-    assert "already holds 2 of the 2 points" in certmc("run", "job.toml")
+    assert certmc("run", "job.toml", "--json") == summary
 
 
 @pytest.mark.parametrize("threads", ["1", "2"])

@@ -37,8 +37,8 @@ def test_both_ratios_give_onsager_s_temperature():
 
 
 def test_a_coupling_is_interpolated_and_an_antiferromagnet_uses_its_own_order():
-    scan = {"lattice.shape": SIZES, "model.j1": np.linspace(-1.06, -0.94, 5)}
-    campaign = run(scan, {"temperature": CRITICAL, "measure": ["staggered"]})
+    scan = {"lattice.shape": SIZES, "model.j1": np.linspace(-1.04, -0.96, 5)}
+    campaign = run(scan, {"temperature": CRITICAL, "measure": ["staggered"]}, draws=4000)
     (found,) = campaign.scaling()
     assert (found["parameter"], found["observable"]) == ("model.j1", "staggered_binder")
     assert found["crossings"][-1]["method"] == "interpolation"
@@ -49,7 +49,7 @@ def test_other_keys_each_get_a_critical_point_even_from_one_temperature():
     scan = {"lattice.shape": SIZES, "run.chains": [4, 5]}
     campaign = run(scan, {"temperature": 2.27}, draws=5000)
     assert_agrees(campaign.critical(chains=5), CRITICAL, 0.015)
-    with pytest.raises(mc.InputError, match="2 critical points match.*chains"):
+    with pytest.raises(mc.InputError, match=r"2 critical points match.*chains"):
         campaign.critical()
 
 

@@ -1,7 +1,7 @@
 """Whether two sets of correlated draws have one law, judged on a few telling means."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from certmc.analysis.gamma import spread
 
 FEWEST_DRAWS = 10
-_TAIL = 0.05
+_TAILS = (0.05, 0.01)
 _DRAWS_PER_FREEDOM = 12  # in tau_int: the Gamma method sums over a window of about this width
 _ROUNDING = 1e-11
 
@@ -35,17 +35,18 @@ def differences(name: str, pair: Pair, is_energy: bool, in_depth: bool) -> Itera
     yield _test(aspect, f"mean of {name}", pair, memories)
     if not in_depth:
         return
-    centre, (low, high) = pooled.mean(), np.quantile(pooled, [_TAIL, 1 - _TAIL])
-    statistics: list[tuple[str, str, Callable[[np.ndarray], np.ndarray]]] = [
-        ("tails", f"share with {name} <= {low:.4g}", lambda series: series <= low + margin),
-        ("tails", f"share with {name} >= {high:.4g}", lambda series: series >= high - margin),
-    ]
-    if signed:
-        statistics.append(("sectors", f"share with {name} > 0", lambda series: series > margin))
-    elif np.ptp(pooled) > margin:
-        statistics.insert(0, (aspect, f"spread of {name}", lambda series: abs(series - centre)))
-    for kind, statistic, function in statistics:
-        yield _test(kind, statistic, (1.0 * function(pair[0]), 1.0 * function(pair[1])), memories)
+    lows, highs = (
+        np.unique(np.quantile(pooled, shares, method="nearest"))
+        for shares in (np.array(_TAILS), 1 - np.array(_TAILS))
+    )
+    if not signed and np.ptp(pooled) > margin:
+        deviations = abs(pair[0] - pooled.mean()), abs(pair[1] - pooled.mean())
+        yield _test(aspect, f"spread of {name}", deviations, memories)
+    ranges = [("tails", f"<= {low:.4g}", -np.inf, low + margin) for low in lows]
+    ranges += [("tails", f">= {high:.4g}", high - margin, np.inf) for high in highs]
+    for kind, words, low, high in ranges + [("sectors", "> 0", margin, np.inf)] * bool(signed):
+        first, second = (1.0 * ((each >= low) & (each <= high)) for each in pair)
+        yield _test(kind, f"share with {name} {words}", (first, second), memories)
 
 
 def sector_differences(name: str, pair: Pair) -> Iterator[Difference]:

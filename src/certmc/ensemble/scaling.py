@@ -74,7 +74,7 @@ def _sizes(shapes: list[list[int]]) -> list[int] | None:
     varies = np.ptp(sides, axis=0) > 0
     growing = sides[:, varies]
     similar = (growing * growing[0, 0] == growing[:, :1] * growing[0]).all()
-    thin = (sides[0, ~varies] <= growing.min()).all()
+    thin = varies.all() or (varies.sum() > 1 and sides[0, ~varies].max() <= growing.min())
     return growing[:, 0].tolist() if similar and thin else None
 
 

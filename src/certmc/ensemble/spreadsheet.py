@@ -20,7 +20,7 @@ def csv_bytes(rows: Sequence[Record]) -> bytes:
 
 
 def _cell(value: Any) -> Any:
-    if isinstance(value, int | float | None):
+    if isinstance(value, int | float | None) and not isinstance(value, bool):
         return value
     text = value_text(value)
     # A spreadsheet would run this as a formula, quoted or not.
