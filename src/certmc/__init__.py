@@ -12,10 +12,12 @@ from certmc.ensemble.ensemble import Ensemble
 from certmc.ensemble.reweighted import reweight
 from certmc.ensemble.verification import verify
 from certmc.errors import CertmcError, InputError, IntegrityError, StoppedError
+from certmc.exact import multistate as _exact_multistate  # noqa: F401 - registers its energies
 from certmc.exact.enumeration import Enumeration
 from certmc.exact.kaufman import kaufman
 from certmc.kernels import embedded as _embedded  # noqa: F401 - registers its kernels
 from certmc.kernels.clusters import SwendsenWang, Wolff
+from certmc.kernels.kawasaki import Kawasaki
 from certmc.kernels.local import HeatBath, Metropolis
 from certmc.kernels.overrelax import Overrelax
 from certmc.kernels.schedule import Schedule
@@ -31,17 +33,23 @@ from certmc.lattices.named import (
     square,
     triangular,
 )
+from certmc.models.blume_capel import BlumeCapel
+from certmc.models.clock import Clock
 from certmc.models.custom import Model
 from certmc.models.ising import Ising, Term
+from certmc.models.potts import Potts
 from certmc.models.vector import Vector
+from certmc.runner import multistate_defaults as _multistate_defaults  # noqa: F401 - registers
 from certmc.runner import vector_defaults  # noqa: F401
 
 __all__ = [
     "SLMC",
+    "BlumeCapel",
     "Campaign",
     "Certificate",
     "CertificateError",
     "CertmcError",
+    "Clock",
     "Ensemble",
     "Enumeration",
     "Estimate",
@@ -49,10 +57,12 @@ __all__ = [
     "InputError",
     "IntegrityError",
     "Ising",
+    "Kawasaki",
     "Lattice",
     "Metropolis",
     "Model",
     "Overrelax",
+    "Potts",
     "Schedule",
     "StoppedError",
     "SwendsenWang",

@@ -9,6 +9,7 @@ from certmc.certification import markov
 from certmc.certification.certificate import Check, Finding, finding
 from certmc.certification.matrices import Matrices, TooManyPathsError, enumerate_schedule
 from certmc.exact.enumeration import Enumeration
+from certmc.kernels.kawasaki import COMPOSITION
 from certmc.kernels.schedule import Schedule
 from certmc.models.discrete import DiscreteModel
 from certmc.rng.tape import Fault
@@ -140,7 +141,8 @@ def _invariance(
 def _coverage(
     exact: Enumeration, schedule: Schedule, matrix: np.ndarray, name: str
 ) -> Iterator[Finding]:
-    conserved = [exact.measured[each].round(12) for each in sorted(schedule.conserves(exact.model))]
+    quantities = exact.measured | {COMPOSITION: np.sort(exact.states, axis=1)}
+    conserved = [quantities[each].round(12) for each in sorted(schedule.conserves(exact.model))]
     labels = np.column_stack([np.zeros(len(matrix)), *conserved])
     sectors = np.unique(labels, axis=0, return_inverse=True)[1].ravel()
     for sector in range(sectors.max() + 1):

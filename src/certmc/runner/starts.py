@@ -1,5 +1,6 @@
 """Where chains begin."""
 
+import functools
 import hashlib
 from pathlib import Path
 from typing import Any, cast, get_args
@@ -10,6 +11,7 @@ from certmc.ensemble.ensemble import load
 from certmc.errors import InputError
 from certmc.models.base import Start
 from certmc.rng.keys import Purpose, derive_key
+from certmc.runner import sectors
 from certmc.runner.chains import Chains
 from certmc.runner.job import Job
 from certmc.runner.production import saved_state
@@ -18,14 +20,27 @@ from certmc.runner.production import saved_state
 def place(chains: Chains, job: Job, seed: int) -> dict[str, Any] | None:
     """Give each chain its first state. Returns the record of a start from another ensemble."""
     model, start = job.model, job.settings.start
+    composition = sectors.composition_of(job.schedule, model)
+    if start in get_args(Start):
+        first = model.start
+        if composition:
+            first = functools.partial(sectors.start_within, composition, model)
+        for number, state in enumerate(chains.states):
+            key = derive_key(seed, Purpose.START, number, job.point)
+            state.assign(first(cast(Start, start), number, key))
+        return None
+    record = _place_given(chains, job)
+    if composition:
+        for state in chains.states:
+            sectors.require_within(composition, model, state.read())
+    return record
+
+
+def _place_given(chains: Chains, job: Job) -> dict[str, Any] | None:
+    model, start = job.model, job.settings.start
     if isinstance(start, tuple):
         for state in chains.states:
             state.assign(model.values_of(start))
-        return None
-    if start in get_args(Start):
-        for number, state in enumerate(chains.states):
-            key = derive_key(seed, Purpose.START, number, job.point)
-            state.assign(model.start(cast(Start, start), number, key))
         return None
     path = Path(job.directory, start)
     if not path.is_dir():
