@@ -139,3 +139,12 @@ def test_a_given_start_must_lie_in_the_sector():
 def test_bad_input_is_explained(model, kernels, message):
     with pytest.raises(mc.InputError, match=message):
         mc.sample(model, kernels, seed=1)
+
+
+def test_every_replica_of_a_ladder_is_in_the_sector(tmp_path):
+    kernel, ladder = mc.Kawasaki(fractions=[2 / 9, 4 / 9, 3 / 9]), {"values": [0.8, 1.2, 2.0]}
+    first = mc.sample(POTTS, kernel, tempering=ladder, draws=200, seed=1, out=tmp_path)
+    second = mc.sample(POTTS, kernel, tempering=ladder, draws=200, seed=2, start=tmp_path)
+    for replica in (*first.replicas(), *second.replicas()):
+        assert replica.history("m") == pytest.approx(-1 / 6)
+        assert replica.history("m_max") == pytest.approx(1 / 6)

@@ -172,6 +172,7 @@ def test_a_run_file_with_further_observables():
         (lambda: mc.Clock(TORUS, beta=1, q=129), "less than or equal to 128"),
         (lambda: mc.Potts(TORUS, beta=1, q=2.5), "q: "),
         (lambda: mc.BlumeCapel(TORUS, beta=1, crystal=1), "crystal_field"),
+        (lambda: mc.BlumeCapel(TORUS, beta=1, crystal_field=-1e20), "rounding would erase"),
         (lambda: mc.energy(CRITICAL, [3] * 9), r"values \(0, 1, 2\)"),
         (lambda: mc.sample(CRITICAL, mc.Metropolis(step=0.1)), "step is unused"),
         (lambda: mc.sample(CRITICAL, mc.SLMC(move="cumulative")), "swendsen_wang"),
@@ -180,3 +181,26 @@ def test_a_run_file_with_further_observables():
 def test_bad_input_is_explained(attempt, message):
     with pytest.raises(mc.InputError, match=message):
         attempt()
+
+
+@pytest.mark.parametrize(
+    ("model", "ladder"),
+    [
+        (CRITICAL, {"range": [CRITICAL.temperature, 2.0], "replicas": 3}),
+        (
+            mc.BlumeCapel(TORUS, temperature=0.8, crystal_field=1.9),
+            {"parameter": "crystal_field", "values": [1.6, 1.9, 2.2]},
+        ),
+    ],
+)
+def test_tempering_gives_every_rung_its_own_averages(model, ladder):
+    ensemble = mc.sample(model, mc.HeatBath(), tempering=ladder, draws=30_000, seed=1)
+    for replica in ensemble.replicas():
+        assert_agrees(replica.estimate("m2"), mc.Enumeration(replica.model)["m2"], 0.01)
+
+
+def test_chains_that_keep_to_one_colour_give_no_error_bar_for_m():
+    model = mc.Potts(mc.square((16, 16)), q=3, temperature=0.8)
+    stuck = mc.sample(model, mc.HeatBath(), start="cold", draws=2000, seed=1)
+    assert "symmetry" in stuck.estimate("m").reason
+    assert_agrees(mc.sample(model, draws=2000, seed=1).estimate("m"), 0.0, 0.02)

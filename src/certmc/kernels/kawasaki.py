@@ -55,7 +55,7 @@ class Kawasaki(Kernel):
 
     def resolve(self, model: Target) -> Self:
         model = _exchangeable(model)
-        if not model.lattice.has_bonds:
+        if model.site_count < 2:
             raise InputError("kawasaki needs two sites to exchange. Use a larger lattice")
         if len(leaders := piece_leaders(model.lattice)) > 1:
             raise InputError(

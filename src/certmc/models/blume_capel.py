@@ -34,6 +34,7 @@ class BlumeCapel(MultistateModel):
         default=0.0, description="Each spin of +1 or -1 adds this to H. Positive favours 0."
     )
     field: Coupling = Field(default=0.0, description="Each spin s adds -field s to H.")
+    site_keys = ("crystal_field", "field")
 
     @property
     def levels(self) -> tuple[int, ...]:
@@ -74,9 +75,9 @@ class BlumeCapel(MultistateModel):
         return _Occupation()
 
     @property
-    def own_observables(self) -> Observables:
+    def order_observables(self) -> Observables:
         density = Observables(measured=("density",), guides=("density",))
         return scalar_magnetisation(self.inverse_temperature, self.site_count) + density
 
     def describe(self) -> str:
-        return self._description("Blume-Capel model", "crystal_field", "field")
+        return self._description("Blume-Capel model", *self.site_keys)

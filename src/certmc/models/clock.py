@@ -81,7 +81,7 @@ class Clock(MultistateModel):
         return _MeanDirection(self.q, self.vectors)
 
     @property
-    def own_observables(self) -> Observables:
+    def order_observables(self) -> Observables:
         return vector_magnetisation(self.inverse_temperature, self.site_count) + Observables(
             measured=("m", "majority"), auxiliary=("majority",), sector="majority"
         )

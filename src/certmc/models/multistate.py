@@ -2,15 +2,18 @@
 
 import abc
 import functools
-from typing import Annotated, Any
+from dataclasses import replace
+from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from certmc.compute.memory import aligned_zeros
 from certmc.compute.routine import Routine
 from certmc.compute.team import Team
-from certmc.models.base import Start, State
+from certmc.errors import InputError
+from certmc.lattices.families import SHELLS
+from certmc.models.base import Observables, Start, State
 from certmc.models.discrete import DiscreteModel
 from certmc.models.local_sums import Order, site_order
 from certmc.models.mirror import Reflectable
@@ -20,6 +23,7 @@ from certmc.models.thermal import Coupling, SmallSystems
 from certmc.models.value_mirror import ANY_AXIS, ValueMirror
 from certmc.spec import Integer
 
+_TERM_RANGE = 1e6
 VALUE_LIMIT = 128  # a site is one signed byte
 ValueCount = Annotated[Integer, Field(ge=2, le=VALUE_LIMIT)]
 
@@ -32,6 +36,20 @@ class MultistateModel(DiscreteModel, Reflectable):
     """H is minus the sum of `J * pair_terms[a, b]` over bonds and of `site_terms[a]` over sites."""
 
     field: Coupling = 0.0
+    site_keys: ClassVar[tuple[str, ...]] = ("field",)
+
+    @model_validator(mode="after")
+    def _check_range(self) -> Self:
+        names = (*SHELLS, *self.site_keys)
+        sizes = {name: abs(getattr(self, name)) for name in names if getattr(self, name)}
+        for name, size in sizes.items():
+            if min(size * self.inverse_temperature, size / min(sizes.values())) > _TERM_RANGE:
+                raise InputError(
+                    f"{name} is over a million times both the temperature and another coupling, "
+                    "which rounding would erase. To rule a value out, 50 times the temperature "
+                    "beyond a site's bonds is enough"
+                )
+        return self
 
     @property
     @abc.abstractmethod
@@ -52,8 +70,20 @@ class MultistateModel(DiscreteModel, Reflectable):
     def order_parameters(self) -> tuple[Any, ...]:
         """A `NamedTuple` with the static method `write(itself, sites by value, sites, out)`.
 
-        That writes the measurements of `own_observables`, and returns how many there are.
+        That writes the measurements of `order_observables`, and returns how many there are.
         """
+
+    @property
+    @abc.abstractmethod
+    def order_observables(self) -> Observables:
+        """They include `m`, the order along the field."""
+
+    @property
+    def own_observables(self) -> Observables:
+        own = self.order_observables
+        if self.field:
+            return replace(own, guides=(*own.guides, "m"))
+        return replace(own, vanishing=("m",))
 
     @property
     def separated_starts(self) -> tuple[int | None, ...]:

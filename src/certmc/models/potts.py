@@ -65,7 +65,7 @@ class Potts(MultistateModel):
         return _Excesses(self.q)
 
     @property
-    def own_observables(self) -> Observables:
+    def order_observables(self) -> Observables:
         return vector_magnetisation(self.inverse_temperature, self.site_count) + Observables(
             measured=("m_max", "m", "majority"), auxiliary=("majority",), sector="majority"
         )

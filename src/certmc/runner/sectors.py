@@ -42,15 +42,15 @@ def with_sector(schedule: Schedule, model: Target) -> Schedule:
 
 
 def start_within(
-    composition: tuple[int, ...], model: Target, how: Start, chain: int, key: int
+    composition: tuple[int, ...], model: Target, replicas: int, how: Start, chain: int, key: int
 ) -> np.ndarray:
     """Cold is one domain of each value. Separated starts go round: cold, hot, mirrored, hot."""
     assert isinstance(model, DiscreteModel)
     domains = np.array(model.levels, np.int8).repeat(composition)
     if how == "hot" or (how == "separated" and chain % 2):
-        ranks = uniform_integers(stream(key), 256, 8 * len(domains)).view("<u8")
-        return domains[np.argsort(ranks, kind="stable")]
-    return domains[::-1] if how == "separated" and chain % 4 else domains
+        ranks = uniform_integers(stream(key), 256, 8 * replicas * len(domains)).view("<u8")
+        return np.ravel(domains[np.argsort(ranks.reshape(replicas, -1), kind="stable")])
+    return np.tile(domains[::-1] if how == "separated" and chain % 4 else domains, replicas)
 
 
 def require_within(composition: tuple[int, ...], model: Target, values: np.ndarray) -> None:

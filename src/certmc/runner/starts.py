@@ -1,6 +1,5 @@
 """Where chains begin."""
 
-import functools
 import hashlib
 from pathlib import Path
 from typing import Any, cast, get_args
@@ -9,38 +8,41 @@ import numpy as np
 
 from certmc.ensemble.ensemble import load
 from certmc.errors import InputError
-from certmc.models.base import Start
+from certmc.models.base import Start, Target
+from certmc.models.ladder import Ladder
 from certmc.rng.keys import Purpose, derive_key
 from certmc.runner import sectors
 from certmc.runner.chains import Chains
 from certmc.runner.job import Job
-from certmc.runner.production import saved_state
 
 
 def place(chains: Chains, job: Job, seed: int) -> dict[str, Any] | None:
     """Give each chain its first state. Returns the record of a start from another ensemble."""
-    model, start = job.model, job.settings.start
+    target, start = job.model, job.settings.start
+    model = target.rungs[0] if isinstance(target, Ladder) else target
     composition = sectors.composition_of(job.schedule, model)
-    if start in get_args(Start):
-        first = model.start
+    if start not in get_args(Start):
+        record = _place_given(chains, job, model)
         if composition:
-            first = functools.partial(sectors.start_within, composition, model)
-        for number, state in enumerate(chains.states):
-            key = derive_key(seed, Purpose.START, number, job.point)
-            state.assign(first(cast(Start, start), number, key))
-        return None
-    record = _place_given(chains, job)
-    if composition:
-        for state in chains.states:
-            sectors.require_within(composition, model, state.read())
-    return record
+            for state in chains.states:
+                sectors.require_within(composition, model, state.read()[: model.site_count])
+        return record
+    how, replicas = cast(Start, start), target.site_count // model.site_count
+    for number, state in enumerate(chains.states):
+        key = derive_key(seed, Purpose.START, number, job.point)
+        if composition:
+            state.assign(sectors.start_within(composition, model, replicas, how, number, key))
+        else:
+            state.assign(target.start(how, number, key))
+    return None
 
 
-def _place_given(chains: Chains, job: Job) -> dict[str, Any] | None:
-    model, start = job.model, job.settings.start
+def _place_given(chains: Chains, job: Job, model: Target) -> dict[str, Any] | None:
+    """Every replica of a chain takes the one configuration, which is of `model`."""
+    start = job.settings.start
     if isinstance(start, tuple):
         for state in chains.states:
-            state.assign(model.values_of(start))
+            state.assign(job.model.values_of(start))
         return None
     path = Path(job.directory, start)
     if not path.is_dir():
@@ -48,13 +50,10 @@ def _place_given(chains: Chains, job: Job) -> dict[str, Any] | None:
             f"start must be separated, hot, cold or an ensemble's folder, not {start!r}"
         )
     source = load(path)
-    snapshot = source.store.read(len(source.store.segments) - 1, "restart.")
-    digest = hashlib.sha256()
+    configurations, digest = source.last_configurations(), hashlib.sha256()
+    if configurations.shape[1:] != np.shape(model.configuration(model.start("cold", 0, 0))):
+        raise InputError(f"start: {path} has another lattice ({source.model.describe()})")
     for number, state in enumerate(chains.states):
-        values = source.model.expand(saved_state(snapshot, number % source.chains)["values"])
-        configuration = source.model.configuration(values)
-        if configuration.shape != np.shape(model.configuration(state.values)):
-            raise InputError(f"start: {path} has another lattice ({source.model.describe()})")
-        state.assign(model.values_of(configuration))
+        state.assign(job.model.values_of(configurations[number % source.chains]))
         digest.update(state.read().data)
     return {"identity": source.identity, "draws": source.draws, "states_sha256": digest.hexdigest()}
