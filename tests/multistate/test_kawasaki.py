@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
-from multistate_support import enumerable, multistate_models
+from multistate_support import enumerable, multistate_models, tempered
 from support import assert_agrees, ising_models
 
 import certmc as mc
@@ -13,7 +13,7 @@ from certmc.lattices.links import piece_leaders
 from certmc.runner.sectors import with_sector
 
 TEMPERATURES = st.sampled_from([0.1, 0.25]) | st.floats(0.1, 6.0)
-ISING = mc.Ising(mc.square((4, 4)), temperature=2.0, j2=-0.2, plaquette=0.3, field=0.4)
+ISING = mc.Ising(mc.square((4, 4)), temperature=3.5, j2=-0.2, plaquette=0.3, field=0.4)
 POTTS = mc.Potts(mc.square((3, 3)), q=3, temperature=0.8)
 BLUME_CAPEL = mc.BlumeCapel(mc.square((3, 3)), temperature=1.0, crystal_field=0.7)
 
@@ -63,7 +63,7 @@ def test_a_fragment_without_nearest_bonds_is_still_covered():
 def test_all_chains_sample_one_sector(model, keys, composition):
     exact = mc.Enumeration(model)
     weights = exact.probabilities * (compositions(exact) == composition).all(axis=1)
-    ensemble = mc.sample(model, mc.Kawasaki(**keys), draws=30_000, seed=1)
+    ensemble = mc.sample(model, mc.Kawasaki(repeat=4, **keys), draws=30_000, seed=1)
     energy = np.average(exact.measured["energy_per_site"], weights=weights)
     assert_agrees(ensemble.estimate("energy_per_site"), energy, 0.004)
     assert ensemble.history("m") == pytest.approx(np.average(exact.measured["m"], weights=weights))
@@ -132,6 +132,7 @@ def test_a_given_start_must_lie_in_the_sector():
         (POTTS, mc.Kawasaki(fractions=[0.5, 0.5]), "3 numbers that sum to 1"),
         (POTTS, mc.Kawasaki(fractions=[0.5, 0.5, 0.5]), "3 numbers that sum to 1"),
         (mc.Ising(mc.graph([(0, 1), (2, 3)]), beta=1), mc.Kawasaki(), "2 separate pieces"),
+        (mc.Ising(mc.honeycomb((1, 2), False), beta=1), mc.Kawasaki(), "2 separate pieces"),
         (mc.Ising(mc.chain(1, periodic=False), beta=1, j1=0), mc.Kawasaki(), "two sites"),
         (mc.Model(mc.chain(3), energy=np.sum, beta=1), mc.Kawasaki(), "applies to ising"),
     ],
@@ -143,8 +144,8 @@ def test_bad_input_is_explained(model, kernels, message):
 
 def test_every_replica_of_a_ladder_is_in_the_sector(tmp_path):
     kernel, ladder = mc.Kawasaki(fractions=[2 / 9, 4 / 9, 3 / 9]), {"values": [0.8, 1.2, 2.0]}
-    first = mc.sample(POTTS, kernel, tempering=ladder, draws=200, seed=1, out=tmp_path)
-    second = mc.sample(POTTS, kernel, tempering=ladder, draws=200, seed=2, start=tmp_path)
+    first = tempered(POTTS, kernel, ladder, draws=200, seed=1, out=tmp_path)
+    second = tempered(POTTS, kernel, ladder, draws=200, seed=2, start=tmp_path)
     for replica in (*first.replicas(), *second.replicas()):
         assert replica.history("m") == pytest.approx(-1 / 6)
         assert replica.history("m_max") == pytest.approx(1 / 6)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from hypothesis import given
-from multistate_support import multistate_models
+from multistate_support import multistate_models, tempered
 from support import assert_agrees, bound_chain
 
 import certmc as mc
@@ -26,8 +26,8 @@ KERNELS = [
         for order in ("fixed", "palindromic", "random")
     ),
     mc.Wolff(repeat=3),
-    mc.SwendsenWang(),
-    mc.SLMC(),
+    mc.SwendsenWang(repeat=3),
+    mc.SLMC(repeat=3),
     mc.SLMC(move="wolff", repeat=3),
     [mc.Kawasaki(), mc.HeatBath(repeat=3)],
     None,
@@ -134,7 +134,7 @@ def test_a_stored_run_resumes_loads_and_seeds_another(model, tmp_path):
     mc.sample(model, draws=70, seed=1, out=tmp_path / "run")
     mc.sample(model, draws=200, seed=1, out=tmp_path / "run")
     loaded = mc.load(tmp_path / "run")
-    assert (loaded.content, loaded.model) == (whole.content, model)
+    assert (loaded.content, loaded.model.record()) == (whole.content, model.record())
     assert "majority" not in loaded.summary()["observables"]
     last = list(loaded.configurations())[-1]
     assert mc.energy(model, last) / 132 == pytest.approx(loaded.history("energy_per_site")[-1, -1])
@@ -194,7 +194,7 @@ def test_bad_input_is_explained(attempt, message):
     ],
 )
 def test_tempering_gives_every_rung_its_own_averages(model, ladder):
-    ensemble = mc.sample(model, mc.HeatBath(), tempering=ladder, draws=30_000, seed=1)
+    ensemble = tempered(model, mc.HeatBath(), ladder, draws=30_000, seed=1)
     for replica in ensemble.replicas():
         assert_agrees(replica.estimate("m2"), mc.Enumeration(replica.model)["m2"], 0.01)
 

@@ -2,7 +2,7 @@
 
 import functools
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,8 +12,6 @@ from certmc.kernels.acceptance import Rule, decide
 from certmc.kernels.base import Chain, Move
 from certmc.kernels.changes import table_change
 from certmc.kernels.compose import repeated
-from certmc.models.couplings import Table
-from certmc.models.pair_table import PairTable
 from certmc.rng.draws import Source, integer
 
 
@@ -26,7 +24,7 @@ class _Exchange(NamedTuple):
     counts: Pointer
     links: Pointer
     link_count: int
-    table: Table | PairTable
+    table: Any
     rule: Rule
 
 
@@ -53,8 +51,8 @@ def _exchange(data: _Exchange) -> float:
     return 0.0
 
 
-def exchanges(links: np.ndarray, table: Table | PairTable, rule: Rule, chain: Chain) -> Move:
-    """As many attempts as there are sites."""
+def exchanges(links: np.ndarray, table: Any, rule: Rule, chain: Chain) -> Move:
+    """As many attempts as there are sites, on the log weight of a table with a `change` method."""
     state, tally, size = chain.state, counts.new(), len(chain.state.values)
     where = state.values, size, state.expose, state.adopt, chain.source, tally
     once = Move(_exchange.bind(_Exchange(*where, links, len(links), table, rule)))

@@ -1,6 +1,7 @@
 """Kawasaki exchange, and the sector to which it confines a chain."""
 
 import functools
+import itertools
 import math
 from typing import Annotated, Any, Literal, Self
 
@@ -59,8 +60,9 @@ class Kawasaki(Kernel):
             raise InputError("kawasaki needs two sites to exchange. Use a larger lattice")
         if len(leaders := piece_leaders(model.lattice)) > 1:
             raise InputError(
-                f"kawasaki cannot carry values between the graph's {len(leaders)} separate pieces, "
-                f"as from site 0 to site {leaders[1]}. Join them by edges with coupling 0"
+                f"kawasaki cannot carry values between the {len(leaders)} separate pieces of the "
+                f"{model.lattice.describe()}, as from site 0 to site {leaders[1]}. "
+                "Use a graph that joins them, by edges with coupling 0"
             )
         return self.confined_to(self.composition(model), model) if self.confined else self
 
@@ -84,7 +86,7 @@ class Kawasaki(Kernel):
                 f"kawasaki: a {model.kind} model takes fractions, and no magnetisation: {count} "
                 f"numbers that sum to 1, for the values {model.site_values} in turn"
             )
-        return np.array(fractions) / total
+        return np.array([each / total for each in fractions])
 
     def confined_to(self, composition: tuple[int, ...], model: Target) -> Self:
         """The kernel, with keys that name exactly this sector."""
@@ -117,9 +119,8 @@ class Kawasaki(Kernel):
         pairs = links(model.lattice)
         if model.lattice.subset is not None:
             # The whole lattice joins a fragment's pieces through sites that it leaves out.
-            leaders = piece_leaders(model.lattice)
-            bridges = np.column_stack([leaders[:-1], leaders[1:]]) if len(leaders) > 1 else []
-            pairs = np.array([*pairs, *bridges] or [(0, 0)], np.int32)
+            leaders = piece_leaders(model.lattice).tolist()
+            pairs = np.array([*pairs, *itertools.pairwise(leaders)] or [(0, 0)], np.int32)
         return functools.partial(exchanges, pairs, self.table(model), Rule(False, self.scale))
 
     def summary(self, totals: np.ndarray, model: Target) -> dict[str, Any]:

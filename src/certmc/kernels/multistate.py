@@ -59,7 +59,7 @@ class MultistateLocal(LocalKernel):
 
     def builder(self, model: Target) -> Builder:
         assert isinstance(model, MultistateModel)
-        table = self.pair_table(model)
+        table: Any = self.pair_table(model)
         choosers = self.choosers(table, model)
         bind = _at_random if self.order == "random" else self._in_colours
 

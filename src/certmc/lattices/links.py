@@ -19,10 +19,9 @@ def links(lattice: Lattice) -> np.ndarray:
     return np.column_stack([sites, sites + steps[steps > 0][entries]]).astype(np.int32)
 
 
+@functools.lru_cache(maxsize=4)
 def piece_leaders(lattice: Lattice) -> np.ndarray:
-    """The first site of each connected piece."""
-    if lattice.subset is None and not lattice.edges:
-        return np.zeros(1, np.int64)
+    """The first site of each connected piece. A thin, open lattice can have several."""
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
