@@ -27,7 +27,10 @@ class _Occupation(NamedTuple):
 
 @MODELS.register
 class BlumeCapel(MultistateModel):
-    """Spins of +1, 0 or -1. Each bond adds -J times the product of its spins to H."""
+    """Spins s of +1, 0 or -1, with the weight exp(-beta H).
+
+    Each bond adds -J s s' to H, and each site adds crystal_field s^2 - field s.
+    """
 
     kind: Literal["blume_capel"] = "blume_capel"
     crystal_field: Coupling = Field(

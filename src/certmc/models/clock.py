@@ -54,7 +54,10 @@ class _MeanDirection(NamedTuple):
 
 @MODELS.register
 class Clock(MultistateModel):
-    """Values a from 0 to q - 1, at angles 2 pi a / q. Each bond adds -J cos(their difference)."""
+    """Values a from 0 to q - 1, at the angles 2 pi a / q, with the weight exp(-beta H).
+
+    Each bond adds -J cos(its angles' difference) to H, and each site adds -field cos(its angle).
+    """
 
     kind: Literal["clock"] = "clock"
     q: ValueCount = Field(description="The number of directions.")

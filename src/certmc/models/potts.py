@@ -34,7 +34,10 @@ class _Excesses(NamedTuple):
 
 @MODELS.register
 class Potts(MultistateModel):
-    """Colours 0 to q - 1. Each bond whose sites have the same colour adds -J to H."""
+    """Colours 0 to q - 1, with the weight exp(-beta H).
+
+    Each bond whose sites have the same colour adds -J to H, and each site of colour 0 adds -field.
+    """
 
     kind: Literal["potts"] = "potts"
     q: ValueCount = Field(description="The number of colours.")
