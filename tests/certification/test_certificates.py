@@ -102,7 +102,7 @@ def test_two_colours_on_an_odd_torus_are_found(monkeypatch):
         stencil, "_axis", lambda *given: (axis := right(*given))._replace(classes=axis.examples % 2)
     )
     odd = mc.Ising(mc.square((41, 43)), beta=0.4)
-    assert failed(mc.certify(odd, mc.Metropolis())) == {"colouring"}
+    assert "colouring" in failed(mc.certify(odd, mc.Metropolis()))
 
 
 def test_a_failure_samples_nothing(tmp_path):

@@ -9,6 +9,8 @@ from support import RING, bound_chain, couplings, ising_models
 import certmc as mc
 from certmc.certification import markov
 from certmc.certification.matrices import Enumerator
+from certmc.kernels.bonds import row_bonds, site_bonds
+from certmc.kernels.forest import earliest_sites
 from certmc.rng.tape import Fault
 
 ORDERS = ("fixed", "palindromic", "random")
@@ -146,3 +148,9 @@ def test_a_hub_with_thousands_of_bonds(kernel):
     found = mc.sample(model, kernel, draws=1500, seed=1).estimate("energy_per_site")
     assert found.error < 1e-3
     assert abs(found.mean + np.tanh(0.3) * 3000 / 3001) < 4 * found.error
+
+
+def test_the_seam_of_a_lattice_past_two_to_the_thirty_sites_is_known():
+    model = mc.Ising(mc.square((32770, 32770)), beta=0.4)
+    bonds = row_bonds(site_bonds(model, model.interactions))
+    assert earliest_sites(bonds)[[0, 1, 2, -1]].tolist() == [0, 0, 32770, 0]

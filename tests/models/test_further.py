@@ -13,8 +13,9 @@ def measured(model):
 
 @pytest.mark.parametrize("shape", [(12,), (6, 10), (4, 6, 6), (18, 18)])
 def test_orders_are_fourier_amplitudes(shape):
-    names = ["staggered", "correlation_length"] + ["stripe"] * (len(shape) > 1)
-    spins, found = measured(mc.Ising(mc.hypercubic(shape), beta=1, measure=names))
+    model = mc.Ising(mc.hypercubic(shape), beta=1, measure=["correlation_length"])
+    spins, found = measured(model)
+    found |= measured(model.replace(measure=["staggered"] + ["stripe"] * (len(shape) > 1)))[1]
     power, axes = np.abs(np.fft.fftn(spins)) ** 2 / spins.size, np.eye(len(shape), dtype=int)
     half = np.array(shape) // 2
     assert found["staggered_m2"] == pytest.approx(power[tuple(half)] / spins.size)
@@ -27,10 +28,19 @@ def test_orders_are_fourier_amplitudes(shape):
         )
 
 
-def test_the_correlation_length_of_a_chain():
-    """The second-moment length of an Ising chain is sqrt(t) / (1 - t), with t = tanh(beta)."""
-    model = mc.Ising(mc.chain(32), beta=0.6, measure=["correlation_length"])
-    found, t = mc.sample(model, draws=100_000, seed=1).estimate("correlation_length"), np.tanh(0.6)
+@pytest.mark.parametrize(
+    ("fields", "order", "power"),
+    [
+        ({}, [], 1),
+        ({"j1": -1}, ["staggered"], 1),
+        ({"disorder": {"distribution": "bimodal"}}, ["overlap"], 2),
+    ],
+)
+def test_the_correlation_length_of_a_chain(fields, order, power):
+    """Where correlations fall as t^r, the second-moment length is sqrt(t) / (1 - t)."""
+    model = mc.Ising(mc.chain(16), beta=0.6, measure=["correlation_length", *order], **fields)
+    found = mc.sample(model, draws=150_000, seed=1).estimate("correlation_length")
+    t = np.tanh(0.6) ** power
     assert_agrees(found, np.sqrt(t) / (1 - t), 0.04)
 
 
@@ -42,7 +52,7 @@ def test_stripe_order_has_its_exact_value():
 
 
 @pytest.mark.parametrize(
-    "lattice", [mc.square((4, 4)), mc.honeycomb((2, 3)), mc.graph([(0, 1), (1, 2), (1, 3)])]
+    "lattice", [mc.square((4, 4)), mc.honeycomb((2, 3)), mc.graph([(0, 2), (2, 3), (3, 1)])]
 )
 def test_an_antiferromagnet_is_a_staggered_ferromagnet(lattice):
     exact = mc.Enumeration(mc.Ising(lattice, beta=0.45))
@@ -75,6 +85,15 @@ def test_a_users_observable_is_measured_and_recorded(tmp_path):
     assert "np.roll" in stored.request["target"]["observe"]["correlation"]
     with pytest.raises(mc.InputError, match=r"observe\.correlation.*distance = 4"):
         mc.sample(model(4), draws=4000, seed=1, out=tmp_path / "run")
+
+
+def test_a_users_observable_cannot_change_through_an_array(tmp_path):
+    weights = np.arange(1.0, 9.0) ** 0.5
+    model = mc.Ising(mc.chain(8), beta=0.6, observe={"weighted": lambda spins: weights @ spins})
+    mc.sample(model, draws=20, seed=1, out=tmp_path / "run")
+    weights *= 2
+    with pytest.raises(mc.InputError, match="no longer gives"):
+        mc.sample(model, draws=20, seed=1, out=tmp_path / "run")
 
 
 @pytest.mark.parametrize(

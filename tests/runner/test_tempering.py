@@ -152,3 +152,57 @@ def test_extending_equals_an_unbroken_run(tmp_path):
 def test_bad_ladders(tempering, message):
     with pytest.raises(mc.InputError, match=message):
         mc.sample(GLASS, tempering=tempering)
+
+
+def test_the_reported_rung_is_the_model_and_values_keep_their_order():
+    model, values = mc.Ising(mc.square((4, 4)), temperature=3), [0.3, 0.0, -0.3]
+    ensemble = mc.sample(
+        model, tempering={"parameter": "field", "values": values}, draws=10, seed=1
+    )
+    assert ensemble.model.field == 0
+    assert [each.model.field for each in ensemble.replicas()] == values
+
+
+def test_a_ladder_that_no_replica_crosses_is_not_trusted():
+    model = mc.Ising(mc.square((16, 16)), temperature=1.5, field=0.002)
+    ensemble = mc.sample(
+        model, mc.Metropolis(), tempering={"values": [1.5, 1.55, 4]}, start="cold", seed=1
+    )
+    assert "round trips" in ensemble.estimate("m").reason
+
+
+def test_swaps_among_stuck_replicas_do_not_pass_for_mixing():
+    model = mc.Ising(
+        mc.cubic((6, 6, 6)),
+        temperature=0.6,
+        disorder={"distribution": "bimodal"},
+        measure=["overlap"],
+    )
+    wide = mc.sample(
+        model, tempering={"range": [0.6, 1.8], "replicas": 10}, draws=15_000, chains=2, seed=1
+    )
+    exact, narrow = wide.estimate("q2"), {"values": np.geomspace(0.6, 0.9, 8)}
+    assert exact.error < 0.01
+    for seed in range(6):
+        found = mc.sample(model, mc.Metropolis(), tempering=narrow, draws=2000, seed=seed).estimate(
+            "q2"
+        )
+        assert not abs(found.mean - exact.mean) > 4 * np.hypot(found.error, exact.error)
+
+
+def test_a_stuck_overlap_is_not_trusted():
+    ordered = mc.Ising(mc.square((16, 16)), temperature=1.8, measure=["overlap"])
+    for chains in (1, 2, 4):
+        assert (
+            not mc.sample(ordered, mc.Metropolis(), chains=chains, draws=3000, seed=6)
+            .estimate("q")
+            .reliable
+        )
+    frozen = mc.Ising(
+        mc.cubic((6, 6, 6)), temperature=0.2, disorder=GLASS.disorder, measure=["overlap"]
+    )
+    assert (
+        not mc.sample(frozen, mc.Metropolis(), chains=1, warmup=2000, seed=1)
+        .estimate("q2")
+        .reliable
+    )

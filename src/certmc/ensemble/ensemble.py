@@ -12,6 +12,7 @@ from certmc.analysis.estimates import Estimate, derive, estimate
 from certmc.certification.certificate import Certificate
 from certmc.digests import json_digest
 from certmc.ensemble.configurations import Configurations
+from certmc.ensemble.doubts import ladder_doubts, own_doubts
 from certmc.ensemble.folder import Folder
 from certmc.ensemble.store import Store
 from certmc.errors import InputError
@@ -47,6 +48,7 @@ class Ensemble:
             self.model = self.ladder.rungs[self.rung]
         self.schedules = schedules or [Schedule.from_record(each, self.model) for each in records]
         self.schedule = self.schedules[self.rung]
+        self._parent = self  # the ensemble that this is a rung of
         self._estimates: dict[str, Estimate] = {}
 
     @property
@@ -91,15 +93,17 @@ class Ensemble:
 
     def replicas(self) -> list["Ensemble"]:
         """One ensemble for each rung of a tempering ladder; without tempering, just this one."""
-        return self._replicas
+        return self._parent._replicas
 
     @functools.cached_property
     def _replicas(self) -> list["Ensemble"]:
-        rungs = range(len(self.schedules))
-        return [
-            self if each == self.rung else Ensemble(self.store, self.model, self.schedules, each)
-            for each in rungs
+        replicas = [
+            self if rung == self.rung else Ensemble(self.store, self.model, self.schedules, rung)
+            for rung in range(len(self.schedules))
         ]
+        for each in replicas:
+            each._parent = self
+        return replicas
 
     def last_configurations(self) -> np.ndarray:
         """Each chain's configuration at the last commit."""
@@ -123,13 +127,13 @@ class Ensemble:
         of_means = self.model.observables.of_means
         if name in of_means:
             return self.derived(of_means[name], *arguments(of_means[name]))
-        return self._guarded(self._own_estimate(name))
+        return self._guarded(self.unguarded(name))
 
     def derived(self, function: Callable[..., float], *names: str) -> Estimate:
         """`function` of the means of the named observables, with its error."""
         if not names:
             raise InputError('name the observables that the function takes, such as "m2", "abs_m"')
-        return self._guarded(derive(function, [self._own_estimate(name) for name in names]))
+        return self._guarded(derive(function, [self.unguarded(name) for name in names]))
 
     def configurations(self) -> Configurations:
         return Configurations(
@@ -163,15 +167,16 @@ class Ensemble:
         for index, segment in enumerate(self.store.segments):
             with self.store.opened(index) as arrays:
                 for name, series in measured.items() if index else ():
-                    series[:, slice(*segment["draws"])] = arrays[f"draws.{self._stored(name)}"]
+                    series[:, slice(*segment["draws"])] = arrays[f"draws.{self.stored_name(name)}"]
         for series in measured.values():
             series.flags.writeable = False
         return measured
 
-    def _stored(self, name: str) -> str:
+    def stored_name(self, name: str) -> str:
         return at_rung(name, self.rung) if self.ladder else name
 
-    def _own_estimate(self, name: str) -> Estimate:
+    def unguarded(self, name: str) -> Estimate:
+        """What this one series says, whatever is in doubt about the ensemble."""
         if name not in self._estimates:
             found = estimate(self.model.observables.series(name, self._measured))
             if (
@@ -182,23 +187,16 @@ class Ensemble:
             self._estimates[name] = found
         return self._estimates[name]
 
+    @functools.cached_property
+    def _doubt(self) -> str | None:
+        return next(own_doubts(self), None) or self._parent._ladder_doubt
+
+    @functools.cached_property
+    def _ladder_doubt(self) -> str | None:
+        return next(ladder_doubts(self), None)
+
     def _guarded(self, found: Estimate) -> Estimate:
-        """A mode too slow to resolve biases everything, even a series that looks well mixed."""
-        warmup = self.store.founding["warmup"]
-        if found.reliable and warmup["settled"] is False and self.draws <= warmup["draws"]:
-            # A run no longer than the warm-up that failed can only seem settled by luck.
-            reason = f"the chains had not settled in {warmup['draws']:,} draws of warm-up"
-            return found.distrusted(f"{reason}; take more draws than that", True)
-        for name in self.model.observables.guides:
-            guide = self._own_estimate(name)
-            if found.reliable and guide.unmixed:
-                return found.distrusted(f"{name} is not resolved: {guide.reason}", True)
-            # A phase that holds a chain for L draws, yet was not seen in T, may weigh about L / T.
-            gap, lifetime = warmup["metastable"].get(self._stored(name), (0.0, 0))
-            if found.reliable and gap * lifetime > guide.error * self.chains * self.draws:
-                reason = f"warm-up found a second phase that lasts some {lifetime:,} draws"
-                return found.distrusted(f"{reason}; add a cluster move, or tempering", True)
-        return found
+        return found.distrusted(self._doubt, True) if found.reliable and self._doubt else found
 
 
 def load(path: str | Path) -> Ensemble:

@@ -4,7 +4,6 @@ Threads each link a strip of rows. A bond's uniform has a fixed address, so the 
 can be drawn again afterwards, and the clusters do not depend on the strips.
 """
 
-import itertools
 from typing import NamedTuple
 
 import numpy as np
@@ -48,17 +47,29 @@ class _Parts(NamedTuple):
     link_rows: Routine
 
 
+def earliest_sites(bonds: Bonds) -> np.ndarray:
+    """For each row, the first site that its bonds reach."""
+    width, rows = bonds.kinds.width, bonds.kinds.rows
+    # Each list's bonds, placed at one row that has them, and then taken relative to that row.
+    firsts = np.unique(rows, return_index=True)[1] * width
+    lists = zip(firsts, bonds.bounds[:-1], bonds.bounds[1:], strict=True)
+    earliest = np.array(
+        [
+            ends(bonds.words[low:high] + site * PER_SITE)[1].min(initial=site) - site
+            for site, low, high in lists
+        ]
+    )
+    return np.asarray(earliest[rows] + np.arange(len(rows)) * width)
+
+
 def new_forest(at: Workspace, bonds: Bonds, team: Team) -> tuple[Forest, Routine]:
     """A forest, and the routine that grows it afresh."""
     count, width, rows = at.spins.size, bonds.kinds.width, bonds.kinds.rows
     strips = max(1, min(team.size, len(rows), count // _STRIP_SITES))
     starts = np.arange(strips + 1) * len(rows) // strips * width
     forest = Forest(team, strips, starts, aligned_zeros(count + WIDTH, np.int32))
-    reached = bonds.words << 32 >> 33  # relative to the row's first site
-    lists = itertools.pairwise(bonds.bounds)
-    earliest = np.array([reached[first:end].min(initial=0) for first, end in lists])
     addresses = np.append(0, np.diff(bonds.bounds)[rows].cumsum())
-    linking = _Linking(at, forest, bonds, addresses, earliest[rows] + np.arange(len(rows)) * width)
+    linking = _Linking(at, forest, bonds, addresses, earliest_sites(bonds))
     link_rows = _link_rows.bind(linking)
     link_strips = _link_strips.bind(_Parts(linking, None, link_rows))
     return forest, _link.bind(_Parts(linking, link_strips, link_rows))

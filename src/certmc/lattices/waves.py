@@ -5,9 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from certmc.errors import InputError
-from certmc.lattices.families import named_family
 from certmc.lattices.lattice import Lattice
-from certmc.lattices.stencil import outer_sum, stencil_of
+from certmc.lattices.stencil import outer_sum
 
 _RIGHT_ANGLED = ("chain", "square", "cubic", "hypercubic")
 
@@ -42,9 +41,15 @@ def staggered_wave(lattice: Lattice) -> Wave:
     if lattice.kind == "honeycomb":
         return _from_phases(np.zeros(lattice.extent[0]), np.tile([0, 0.5], lattice.extent[1]))
     if lattice.edges:
-        colours = stencil_of(lattice, (named_family(lattice, "j1"),)).colours
-        if colours.max() == 1:
-            return _from_phases(np.zeros(1), colours / 2)
+        from scipy import sparse
+
+        # Two copies of the graph, with every edge crossing over, fall apart if it is bipartite.
+        sites, (first, second) = lattice.site_count, lattice.edges.pairs.T.astype(np.int64)
+        ends = np.append(first, second), np.append(second, first) + sites
+        cover = sparse.coo_array((np.ones(len(ends[0])), ends), shape=(2 * sites,) * 2)
+        own, other = np.split(sparse.csgraph.connected_components(cover, directed=False)[1], 2)
+        if (own != other).all():
+            return _from_phases(np.zeros(1), (own > other) / 2)
     raise InputError(
         f"staggered order needs two sublattices, and none were found on the {lattice.describe()}. "
         "Use even periodic sides, or define the order yourself with `observe`"
@@ -56,7 +61,8 @@ def stripe_waves(lattice: Lattice) -> list[Wave]:
     if lattice.kind not in _RIGHT_ANGLED[1:]:
         raise InputError("stripe order needs a square, cubic or hypercubic lattice")
     staggered_wave(lattice)
-    return [_wave(lattice, turns) for turns in np.eye(len(lattice.extent)) / 2]
+    axes = np.eye(len(lattice.extent))[np.array(lattice.extent) > 1]
+    return [_wave(lattice, turns) for turns in axes / 2]
 
 
 def longest_waves(lattice: Lattice) -> tuple[list[Wave], float]:

@@ -156,6 +156,16 @@ class Target(Spec, abc.ABC):
         """How many independent copies of the system each chain needs for its measurements."""
         return 1
 
+    @property
+    def settling_rounds(self) -> int:
+        """How many rounds of warm-up in a row must look settled."""
+        return 1
+
+    @property
+    def table_bytes(self) -> int:
+        """Roughly what the tables that all chains share will take."""
+        return 0
+
     def witnesses(self, seed: int) -> list[str]:
         """A user's function at a few fixed states. If these change, so has the target."""
         return []

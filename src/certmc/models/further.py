@@ -51,71 +51,82 @@ def _order(prefix: str, sites: int, beta: float) -> Observables:
     )
 
 
-def _waves(model: "LatticeModel") -> dict[str, tuple[list[Wave], float]]:
+def _waves(model: "LatticeModel", of_overlap: bool) -> dict[str, tuple[list[Wave], float]]:
     """For each measurement, the waves whose squared amplitudes it sums, and a factor."""
-    lattice, sites, found = model.lattice, model.site_count, {}
-    if "staggered" in model.measure:
+    lattice, sites, asked, found = model.lattice, model.site_count, model.measure, {}
+    if "staggered" in asked and not of_overlap:
         found["staggered_m2"] = [staggered_wave(lattice)], 1 / sites**2
-    if "stripe" in model.measure:
+    if "stripe" in asked and not of_overlap:
         found["stripe_m2"] = stripe_waves(lattice), 1 / sites**2
-    if "correlation_length" in model.measure:
+    # The length is that of the order which the model is asked for.
+    if "correlation_length" in asked and of_overlap == ("overlap" in asked):
         waves = longest_waves(lattice)[0]
+        if "stripe" in asked and not of_overlap:
+            raise InputError(
+                "measure: stripes have no one correlation_length. Remove one of the two"
+            )
+        if "staggered" in asked and not of_overlap:
+            signs = staggered_wave(lattice)
+            waves = [
+                Wave(each.rows * signs.rows[0], each.columns * signs.columns[0]) for each in waves
+            ]
         found["structure_factor"] = waves[:1], 1 / sites
         found["structure_factor_min"] = waves[1:], 2 / sites / len(waves[1:])
     return found
 
 
 def observables(model: "LatticeModel") -> Observables:
-    """In the order of `probe`'s columns. The overlap, which needs two copies, comes last."""
+    """In the order of `probe`'s columns. Those that need two copies come last."""
     sites, beta, asked = model.site_count, model.inverse_temperature, model.measure
-    _waves(model)  # refuses a lattice that has no such order
-    parts = [_order(name, sites, beta) for name in ("staggered", "stripe") if name in asked]
-    if "correlation_length" in asked:
-        momentum = longest_waves(model.lattice)[1]
-        length = named(
-            lambda zero, least: np.sqrt(zero / least - 1) / momentum,
-            "structure_factor",
-            "structure_factor_min",
-        )
-        parts.append(
-            Observables(
-                ("structure_factor", "structure_factor_min"), {}, {"correlation_length": length}
-            )
-        )
-    parts.append(Observables(tuple(sorted(model.observe))))
-    if "overlap" in asked:
-        parts.append(
-            Observables(
-                measured=("q",),
-                per_draw={"q2": lambda q: q * q, "q4": lambda q: (q * q) ** 2},
-                of_means={"overlap_binder": lambda q2, q4: (3 - q4 / q2**2) / 2},
-                guides=("q2",),
-                sector="q",
-            )
-        )
     for name in model.observe:
         if not name.isidentifier():
             raise InputError(f"observe: {name!r} must be made of letters, digits and underscores")
+    parts = [_order(name, sites, beta) for name in ("staggered", "stripe") if name in asked]
+    parts += [_length(model, of_overlap=False), Observables(tuple(sorted(model.observe)))]
+    if "overlap" in asked:
+        overlap = Observables(
+            measured=("q",),
+            per_draw={"q2": lambda q: q * q, "q4": lambda q: (q * q) ** 2},
+            of_means={"overlap_binder": lambda q2, q4: (3 - q4 / q2**2) / 2},
+            guides=("q2",),
+            sector="q",
+            vanishing=("q",) * bool(model.own_observables.vanishing),
+        )
+        parts += [overlap, _length(model, of_overlap=True)]
     return functools.reduce(operator.add, parts)
 
 
+def _length(model: "LatticeModel", of_overlap: bool) -> Observables:
+    factors = "structure_factor", "structure_factor_min"
+    if factors[0] not in _waves(model, of_overlap):
+        return Observables(())
+    momentum = longest_waves(model.lattice)[1]
+    length = named(lambda zero, least: np.sqrt(zero / least - 1) / momentum, *factors)
+    return Observables(factors, of_means={"correlation_length": length})
+
+
 def probe(model: "LatticeModel", state: State) -> Routine:
-    """The state's own probe, followed by whatever else the model asks for."""
-    probes = [state.probe]
-    if measurements := _waves(model):
-        waves = [wave for each, _ in measurements.values() for wave in each]
-        lengths = [len(each) for each, _ in measurements.values()]
-        columns = np.arange(len(lengths)).repeat(lengths)
-        factors = np.array([factor for _, factor in measurements.values()])[columns]
-        rows, across = (np.array(each) for each in zip(*waves, strict=True))
-        vectors = aligned_zeros(model.embedding_size * model.site_count, np.float64)
-        sizes = len(waves), len(measurements), model.embedding_size, rows.shape[2], across.shape[2]
-        probes.append(
-            _amplitudes.bind(_Waves(state.embed, vectors, rows, across, columns, factors, *sizes))
-        )
+    """The state's own probe, followed by whatever else the model asks of one copy."""
+    probes = [state.probe, *wave_probes(model, state.embed, model.embedding_size, of_overlap=False)]
     if model.observe:
         probes.append(from_python(functools.partial(_observe, model, state), state.faults, (int,)))
     return in_a_row(probes)
+
+
+def wave_probes(
+    model: "LatticeModel", embed: Routine, components: int, of_overlap: bool
+) -> list[Routine]:
+    """The probe, if any is asked for, of the waves in the vectors that `embed` writes."""
+    measurements = _waves(model, of_overlap).values()
+    if not measurements:
+        return []
+    waves = [wave for each, _ in measurements for wave in each]
+    columns = np.arange(len(measurements)).repeat([len(each) for each, _ in measurements])
+    factors = np.array([factor for _, factor in measurements])[columns]
+    rows, across = (np.array(each) for each in zip(*waves, strict=True))
+    vectors = aligned_zeros(components * model.site_count, np.float64)
+    sizes = len(waves), len(measurements), components, rows.shape[2], across.shape[2]
+    return [_amplitudes.bind(_Waves(embed, vectors, rows, across, columns, factors, *sizes))]
 
 
 def in_a_row(probes: list[Routine]) -> Routine:

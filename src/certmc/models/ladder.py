@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -11,8 +11,8 @@ from certmc.compute.intrinsics import address_of, copy_bytes, offset, pointer_at
 from certmc.compute.memory import aligned_zeros
 from certmc.compute.routine import Pointer, Routine, call, in_turn, routine
 from certmc.compute.team import Team
-from certmc.models.base import Observables, Start, State, Target, arguments, named
-from certmc.models.further import dot, in_a_row
+from certmc.models.base import Observables, Start, State, Target, named
+from certmc.models.further import in_a_row, wave_probes
 from certmc.models.thermal import LatticeModel
 
 THERMAL = ("temperature", "beta")
@@ -70,22 +70,36 @@ class Ladder(Target):
     def fallible(self) -> bool:
         return self.rungs[0].fallible
 
+    @property
+    def settling_rounds(self) -> int:
+        """Swaps can make stuck replicas look settled for a while."""
+        return 3 if len(self.rungs) > 1 else 1
+
+    @property
+    def table_bytes(self) -> int:
+        return sum(rung.table_bytes for rung in self.rungs)
+
     @functools.cached_property
     def observables(self) -> Observables:
         own, ends = self.rungs[0].observables, {0, self.reported, len(self.rungs) - 1}
-        return Observables(
-            measured=tuple(
-                at_rung(name, rung) for rung in range(len(self.rungs)) for name in own.measured
-            ),
-            per_draw={
-                at_rung(name, rung): named(
-                    function, *(at_rung(each, rung) for each in arguments(function))
-                )
-                for rung in ends
-                for name, function in own.per_draw.items()
-            },
-            guides=tuple(at_rung(name, rung) for rung in sorted(ends) for name in own.guides),
-        )
+        rungs = range(len(self.rungs))
+        measured = tuple(at_rung(name, rung) for rung in rungs for name in own.measured)
+
+        def summed(name: str, where: Iterable[int], *columns: np.ndarray) -> Any:
+            width = len(own.measured)
+            tables = (
+                dict(zip(own.measured, columns[rung * width :], strict=False)) for rung in where
+            )
+            return sum(own.series(name, table) for table in tables)
+
+        guides = {
+            at_rung(name, rung): (name, [rung]) for rung in sorted(ends) for name in own.guides
+        }
+        guides |= {f"{name} summed": (name, list(rungs)) for name in own.guides}
+        per_draw = {
+            key: named(functools.partial(summed, *each), *measured) for key, each in guides.items()
+        }
+        return Observables(measured, per_draw, guides=tuple(guides))
 
     def describe(self) -> str:
         return self.rungs[self.reported].describe()
@@ -94,8 +108,11 @@ class Ladder(Target):
         return LadderState(self, team, reference)
 
     def start(self, how: Start, chain: int, key: int) -> np.ndarray:
-        keys = (key ^ part for part in range(len(self.rungs) * self.copies))
-        return np.concatenate([self.rungs[0].start(how, chain, each) for each in keys])
+        """Separated, the first two chains start with overlaps of +1 and -1."""
+        numbers = [chain, chain - chain % 2][: self.copies] * len(self.rungs)
+        return np.concatenate(
+            [self.rungs[0].start(how, each, key ^ part) for part, each in enumerate(numbers)]
+        )
 
     def compress(self, values: np.ndarray) -> np.ndarray:
         return self.rungs[0].compress(self._split(values))
@@ -143,7 +160,7 @@ class LadderState(State):
         self.adopt = in_turn(list(map(_scatter.bind, copies)))
         probes = []
         for rung, (own, *others) in zip(ladder.rungs, self.parts, strict=True):
-            probes += [own.probe, *(_overlap_probe(rung, own, other) for other in others)]
+            probes += [own.probe, *(_overlap_probes(rung, own, others[0]) if others else ())]
         self.probe = in_a_row(probes)
         # By pair: swaps accepted; then swaps tried for each pair, and round trips.
         self.swaps = aligned_zeros(rungs + 1, np.int64)
@@ -199,22 +216,49 @@ class _Pair(NamedTuple):
     first: Routine
     second: Routine
     vectors: Pointer
-    size: int
+    components: int
     sites: int
 
 
-def _overlap_probe(model: LatticeModel, first: State, second: State) -> Routine:
-    size = model.embedding_size * model.site_count
-    data = _Pair(
-        first.embed, second.embed, aligned_zeros(2 * size, np.float64), size, model.site_count
+def _overlap_probes(model: LatticeModel, first: State, second: State) -> list[Routine]:
+    sites, components = model.site_count, model.embedding_size
+    vectors = aligned_zeros(2 * components * sites, np.float64)
+    field = _overlap_field.bind(_Pair(first.embed, second.embed, vectors, components, sites))
+    mean = first.quick_overlap(second) or _mean.bind(
+        _Mean(field, aligned_zeros(sites, np.float64), sites)
     )
-    return first.quick_overlap(second) or _overlap.bind(data)
+    return [mean, *wave_probes(model, field, 1, of_overlap=True)]
 
 
 @routine
-def _overlap(data: _Pair, address: int) -> float:
-    others = offset(data.vectors, data.size)
+def _overlap_field(data: _Pair, address: int) -> float:
+    """The two copies' scalar product, site by site."""
+    out, others = (
+        pointer_at(address, np.float64),
+        offset(data.vectors, data.components * data.sites),
+    )
     call(data.first, address_of(data.vectors))
     call(data.second, address_of(others))
-    pointer_at(address, np.float64)[0] = dot(data.vectors, others, data.size) / data.sites
+    for site in range(data.sites):
+        out[site] = 0.0
+    for component in range(data.components):
+        start = component * data.sites
+        for site in range(data.sites):
+            out[site] += data.vectors[start + site] * others[start + site]
+    return 0.0
+
+
+class _Mean(NamedTuple):
+    field: Routine
+    values: Pointer
+    sites: int
+
+
+@routine
+def _mean(data: _Mean, address: int) -> float:
+    call(data.field, address_of(data.values))
+    total = 0.0
+    for site in range(data.sites):
+        total += data.values[site]
+    pointer_at(address, np.float64)[0] = total / data.sites
     return 1.0

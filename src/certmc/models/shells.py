@@ -44,7 +44,8 @@ class Disorder(Spec):
         return self
 
     def factors(self, count: int) -> np.ndarray:
-        source = stream(derive_key(self.seed, Purpose.DISORDER, self.sample))
+        """Lattices with different numbers of bonds are independent."""
+        source = stream(derive_key(self.seed, Purpose.DISORDER, self.sample, str(count)))
         uniforms = (uniform_integers(source, 256, 4 * count).view("<u4") + 0.5) / _GRID
         if self.distribution == "gaussian":
             from scipy.special import ndtri
@@ -61,6 +62,12 @@ class ShellModel(LatticeModel):
     j3: Coupling = Field(default=0.0, description="Third neighbours, by distance.")
     disorder: Disorder | None = Field(default=None, description="Multiplies j1, bond by bond.")
 
+    @model_validator(mode="after")
+    def _check_disorder(self) -> Self:
+        if self.disorder and not self.j1:
+            raise InputError("disorder multiplies j1, which is 0. Remove one of them")
+        return self
+
     def family(self, name: str) -> Family:
         if name == "j1" and self.disorder:
             return _disordered(self.lattice.whole, self.disorder)
@@ -68,8 +75,6 @@ class ShellModel(LatticeModel):
 
     @property
     def shells(self) -> list[Interaction]:
-        if self.disorder and not self.j1:
-            raise InputError("disorder multiplies j1, which is 0. Remove one of them")
         return [
             Interaction(self.family(name), getattr(self, name))
             for name in SHELLS

@@ -24,6 +24,7 @@ from certmc.spec import AnyCase, Real
 COUPLING_LIMIT = 1e100
 Coupling = Annotated[Real, Field(ge=-COUPLING_LIMIT, le=COUPLING_LIMIT)]
 _COUPLING_RANGE = 1e6
+_BYTES_PER_TERM = 400  # where terms differ from site to site, and are listed one by one
 _LARGEST_ENUMERATED_TERM = 9
 
 
@@ -89,6 +90,18 @@ class LatticeModel(Target):
     @property
     def fallible(self) -> bool:
         return self.opaque or bool(self.observe)
+
+    @property
+    def table_bytes(self) -> int:
+        if all(each.family.uniform for each in self.interactions):
+            return 0
+        return int(
+            _BYTES_PER_TERM
+            * sum(
+                len(each.family.listed) + len(each.family.motifs) * self.site_count
+                for each in self.interactions
+            )
+        )
 
     @property
     def copies(self) -> int:

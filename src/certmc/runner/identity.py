@@ -57,9 +57,9 @@ def check_same(store: Store, job: Job, seed: int) -> None:
             f"{store.path} holds a different run: its {field} is {_end(old)}, not {_end(new)}. "
             f"{remedy}"
         )
-    if stored["witnesses"] != job.model.witnesses(seed) or not _same_energies(store, job.model):
+    if stored["witnesses"] != job.model.witnesses(seed) or not _same_functions(store, job.model):
         raise InputError(
-            f"the energy no longer gives the values it gave for {store.path}. {remedy}"
+            f"your function no longer gives the values it gave for {store.path}. {remedy}"
         )
     if stored["code"] != source_digest() and store.draws < job.settings.draws:
         raise InputError(f"{store.path} was sampled by another version of certmc's code. {remedy}")
@@ -71,15 +71,20 @@ def _end(value: Any) -> str:
     return text if len(text) <= 80 else f"...{text[-77:]}"
 
 
-def _same_energies(store: Store, model: Target) -> bool:
-    """Whether a user's energy still gives what it gave for the chains' last states."""
-    if not (model.opaque and isinstance(model, LatticeModel) and store.draws):
+def _same_functions(store: Store, model: Target) -> bool:
+    """Whether a user's functions still give what they gave for the chains' last states."""
+    if not (model.fallible and isinstance(model, LatticeModel) and store.draws):
         return True
     ensemble = Ensemble(store, model)
-    states = np.array([model.values_of(each) for each in ensemble.last_configurations()])
-    then = ensemble.history("energy_per_site")[:, -1] * model.site_count
-    return bool(
-        np.allclose(energies(model, states), then, rtol=1e-11, atol=1e-11 * abs(then).max())
+    configurations = ensemble.last_configurations()
+    now = {name: list(map(function, configurations)) for name, function in model.observe.items()}
+    if model.opaque:
+        states = np.array([model.values_of(each) for each in configurations])
+        now["energy_per_site"] = list(energies(model, states) / model.site_count)
+    histories = {name: ensemble.history(name)[:, -1] for name in now}
+    return all(
+        np.allclose(now[name], then, rtol=1e-11, atol=1e-11 * abs(then).max(), equal_nan=True)
+        for name, then in histories.items()
     )
 
 

@@ -111,7 +111,7 @@ def first_plan(job: Job, in_memory: bool = False) -> Plan:
 
 def _check_memory(job: Job, target: Target, working_bytes: int, in_memory: bool) -> None:
     settings = job.settings
-    states = settings.chains * target.site_count * (3 + working_bytes)
+    states = settings.chains * target.site_count * (3 + working_bytes) + target.table_bytes
     require_memory(states, "the chains", "Use fewer chains, or a smaller lattice")
     draws = settings.chains * settings.draws
     columns = len(target.observables.measured) + _ANALYSIS_COPIES * len(
@@ -121,5 +121,5 @@ def _check_memory(job: Job, target: Target, working_bytes: int, in_memory: bool)
         states + 8 * draws * columns, "analysing the draws", "Use fewer draws, and a larger thin"
     )
     if in_memory and settings.save_every:
-        saved = draws // settings.save_every * target.site_count / 8
+        saved = draws // settings.save_every * target.compress(target.start("cold", 0, 0)).nbytes
         require_memory(states + saved, "the configurations", "Give `out`, or a larger save_every")

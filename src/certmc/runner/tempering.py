@@ -46,6 +46,8 @@ class Tempering(Spec):
             raise InputError("give either range (and replicas), or values")
         if len(set(self.given)) < len(self.given):
             raise InputError("the ladder's values must all differ")
+        if self.values and self.given not in (list(self.values), list(self.values[::-1])):
+            raise InputError("values must be in rising or in falling order")
         return self
 
     @property
@@ -70,23 +72,28 @@ class Tempering(Spec):
         cleared = dict.fromkeys(THERMAL) if self.parameter in THERMAL else {}
         low, high = self.given[0], self.given[-1]
         for end in (low, high):
-            model.replace(**cleared | {self.parameter: end})  # refuses a value that the model would
+            try:
+                model.replace(**cleared | {self.parameter: end})
+            except InputError as error:
+                raise InputError(
+                    f"tempering reaches {self.parameter} = {end:g}, but {error}"
+                ) from None
         spacing = np.geomspace if self.parameter in THERMAL and low > 0 else np.linspace
         values = self.given if self.values else spacing(low, high, self.replicas or 16)
         return self.ladder(model, np.array(values))
 
     def ladder(self, model: LatticeModel, values: np.ndarray) -> Ladder:
         """The ladder with these values, but for the one moved to where the model itself is."""
+        low, high = self.given[0], self.given[-1]
         own, beta = getattr(model, self.parameter), model.inverse_temperature
         if own is None:
             own = beta if self.parameter == "beta" else 1 / beta if beta else np.inf
-        elif self.parameter not in (*THERMAL, *model.model_fields_set):
+        elif self.parameter not in model.model_fields_set and not low <= own <= high:
             own = self.coldest
-        rungs = [float(f"{value:.9g}") for value in values] if self.range else values.tolist()
-        rungs[0], rungs[-1] = self.given[0], self.given[-1]
+        rungs = list(self.values or (low, *(float(f"{each:.9g}") for each in values[1:-1]), high))
         nearest = int(np.abs(np.subtract(rungs, own)).argmin())
         if not np.isclose(rungs[nearest], own, rtol=1e-12, atol=0):
-            if self.values or len(rungs) == 2 or not rungs[0] < own < rungs[-1]:
+            if self.values or len(rungs) == 2 or not low < own < high:
                 raise InputError(
                     f"the model's {self.parameter}, {own:g}, is the rung that is reported, "
                     f"and is not on the ladder from {rungs[0]:g} to {rungs[-1]:g}. "

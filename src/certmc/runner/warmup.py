@@ -96,15 +96,20 @@ class Warmup:
         self._stage, self._done, self._total = "Warming up", 0, asked
         build, self._bound = schedule.builder(self.model), self._every
         builders = [lambda chain: build(chain).move]
-        settled = None
+        settled, passed = None, 0
         metastable: dict[str, list[float]] = {}
         if asked is not None:
             self.trial(builders, asked, thin=thin, keep=False)
         while asked is None:
             series, work = self.trial(builders, max(self._done, _FIRST_ROUND), thin=thin)
-            settled = self._settled(series)
+            passed = passed + 1 if self._settled(series) else 0
+            settled = passed > 0
             metastable |= self._apart(series)
-            if settled or self._done >= _MOST_DRAWS or 2 * self._done * work > _MOST_WORK:
+            if (
+                passed >= self.model.settling_rounds
+                or self._done >= _MOST_DRAWS
+                or 2 * self._done * work > _MOST_WORK
+            ):
                 break
         return {
             "learning_draws": learning,

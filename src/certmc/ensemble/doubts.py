@@ -1,0 +1,56 @@
+"""Reasons to trust none of an ensemble's estimates.
+
+A mode too slow to resolve biases everything, even a series that looks well mixed.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from certmc.analysis.estimates import estimate
+from certmc.kernels.exchange import swap_statistics
+
+if TYPE_CHECKING:
+    from certmc.ensemble.ensemble import Ensemble
+
+_FEWEST_ROUND_TRIPS = 2  # for each chain
+
+
+def own_doubts(ensemble: "Ensemble") -> Iterator[str]:
+    warmup, guides = ensemble.store.founding["warmup"], ensemble.model.observables.guides
+    if warmup["settled"] is False and ensemble.draws <= warmup["draws"]:
+        # A run no longer than the warm-up that failed can only seem settled by luck.
+        yield (
+            f"the chains had not settled in {warmup['draws']:,} draws of warm-up; "
+            "take more draws than that"
+        )
+    for name in guides:
+        guide = ensemble.unguarded(name)
+        if guide.unmixed:
+            yield f"{name} is not resolved: {guide.reason}"
+        # A phase that holds a chain for L draws, yet was not seen in T, may weigh about L / T.
+        gap, lifetime = warmup["metastable"].get(ensemble.stored_name(name), (0.0, 0))
+        if gap * lifetime > guide.error * ensemble.chains * ensemble.draws:
+            yield (
+                f"warm-up found a second phase that lasts some {lifetime:,} draws; "
+                "add a cluster move, or tempering"
+            )
+    first = ensemble.unguarded(guides[0]) if guides else None
+    if first and ensemble.chains == 1 and math.isnan(first.tau_int) and first.mean:
+        yield f"{guides[0]} is frozen, and one chain cannot show that it is not stuck; use more"
+
+
+def ladder_doubts(ensemble: "Ensemble") -> Iterator[str]:
+    """Swaps among stuck replicas make every rung look fast. These signs they cannot hide."""
+    replicas = ensemble.replicas()
+    if len(replicas) == 1:
+        return
+    trips = swap_statistics(ensemble.restart()["state.swaps"])["round_trips"]
+    if trips < _FEWEST_ROUND_TRIPS * ensemble.chains:
+        yield f"replicas made only {trips} round trips; add replicas, or take more draws"
+    for name in ensemble.model.observables.guides:
+        whole = estimate(sum((each.history(name) for each in replicas), np.zeros(1)))
+        if whole.unmixed:
+            yield f"{name}, summed over the ladder, is not resolved: {whole.reason}"
