@@ -149,3 +149,11 @@ def test_every_replica_of_a_ladder_is_in_the_sector(tmp_path):
     for replica in (*first.replicas(), *second.replicas()):
         assert replica.history("m") == pytest.approx(-1 / 6)
         assert replica.history("m_max") == pytest.approx(1 / 6)
+
+
+def test_the_summary_names_a_sector_that_was_not_given():
+    model = mc.Ising(mc.square((5, 5)), temperature=3)
+    assert (
+        "magnetisation=0.04"
+        in mc.sample(model, mc.Kawasaki(), draws=10, seed=1).summary()["schedule"]
+    )

@@ -50,8 +50,8 @@ def transition_matrix(
 ) -> np.ndarray:
     """The exact matrix of one pass, from the compiled kernel itself. Rows are the old states.
 
-    Bit i of a state's number says that spin i is -1. With q values, digit i in base q counts down
-    from the largest value.
+    Bit i of a state's number says that spin i is -1. With q values, digit i in base q is the value
+    of a Potts or clock spin, and otherwise counts down from the largest value.
     """
     if not isinstance(model, DiscreteModel):
         raise InputError("a transition matrix needs a model with finitely many states")

@@ -3,16 +3,14 @@
 import abc
 import functools
 from dataclasses import replace
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
-from pydantic import Field, model_validator
+from pydantic import Field
 
 from certmc.compute.memory import aligned_zeros
 from certmc.compute.routine import Routine
 from certmc.compute.team import Team
-from certmc.errors import InputError
-from certmc.lattices.families import SHELLS
 from certmc.models.base import Observables, Start, State
 from certmc.models.discrete import DiscreteModel
 from certmc.models.local_sums import Order, site_order
@@ -23,7 +21,6 @@ from certmc.models.thermal import Coupling, SmallSystems
 from certmc.models.value_mirror import ANY_AXIS, ValueMirror
 from certmc.spec import Integer
 
-_TERM_RANGE = 1e6
 VALUE_LIMIT = 128  # a site is one signed byte
 ValueCount = Annotated[Integer, Field(ge=2, le=VALUE_LIMIT)]
 
@@ -38,18 +35,9 @@ class MultistateModel(DiscreteModel, Reflectable):
     field: Coupling = 0.0
     site_keys: ClassVar[tuple[str, ...]] = ("field",)
 
-    @model_validator(mode="after")
-    def _check_range(self) -> Self:
-        names = (*SHELLS, *self.site_keys)
-        sizes = {name: abs(getattr(self, name)) for name in names if getattr(self, name)}
-        for name, size in sizes.items():
-            if min(size * self.inverse_temperature, size / min(sizes.values())) > _TERM_RANGE:
-                raise InputError(
-                    f"{name} is over a million times both the temperature and another coupling, "
-                    "which rounding would erase. To rule a value out, 50 times the temperature "
-                    "beyond a site's bonds is enough"
-                )
-        return self
+    @property
+    def site_couplings(self) -> list[float]:
+        return [getattr(self, name) for name in self.site_keys]
 
     @property
     @abc.abstractmethod

@@ -58,13 +58,15 @@ class LatticeModel(Target):
         if (self.temperature is None) == (self.beta is None):
             raise InputError("give exactly one of temperature and beta")
         _ = self.observables  # this, like the interactions, refuses what the lattice does not have
-        sizes = np.abs(np.concatenate([[], *(each.couplings for each in self.interactions)]))
+        sizes = np.abs(
+            np.concatenate([self.site_couplings, *(each.couplings for each in self.interactions)])
+        )
         weakest, strongest = sizes[sizes > 0].min(initial=np.inf), sizes.max(initial=0.0)
         if strongest > _COUPLING_RANGE * max(weakest, 1 / (self.inverse_temperature or 1e-200)):
             raise InputError(
                 f"a coupling of {strongest:g} is over a million times both the temperature and "
-                "another coupling, which rounding would erase. To pin a spin, "
-                "50 times the temperature is enough"
+                "another coupling, which rounding would erase. To rule a value out, "
+                "50 times the temperature beyond a site's bonds is enough"
             )
         return self
 
@@ -110,6 +112,11 @@ class LatticeModel(Target):
     @property
     def interactions(self) -> list[Interaction]:
         """The terms that join sites. What a term's energy is depends on the kind of model."""
+        return []
+
+    @property
+    def site_couplings(self) -> list[float]:
+        """The sizes of any single-site terms that are not among `interactions`."""
         return []
 
     def opaque_energy(self, values: np.ndarray) -> float:

@@ -13,7 +13,7 @@ from certmc.kernels.schedule import Schedule
 from certmc.models.base import Target
 from certmc.models.ladder import THERMAL, Ladder, with_parameter
 from certmc.models.thermal import LatticeModel
-from certmc.runner import tempering
+from certmc.runner import sectors, tempering
 from certmc.runner.defaults import default_kernels
 from certmc.runner.job import Job
 from certmc.runner.warmup import Warmup
@@ -104,6 +104,7 @@ def first_plan(job: Job, in_memory: bool = False) -> Plan:
         job.schedule.kernels if job.schedule else tuple(default_kernels(model)),
         job.settings.schedule,
     )
+    asked = sectors.with_sector(asked, job.model)
     schedules = tuple(map(asked.resolve, target.rungs if isinstance(target, Ladder) else [target]))
     _check_memory(job, target, sum(each.bytes_per_site for each in schedules[0].kernels), in_memory)
     return Plan(target, schedules)
