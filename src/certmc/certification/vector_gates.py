@@ -23,13 +23,13 @@ from certmc.models.vector import Vector
 from certmc.rng.keys import Purpose, derive_key
 
 _FRAGMENT_SITES, _LEDGER_SITES, _FULL_VALUES = 4, 1 << 10, 1 << 19
-_STARTS, _PAIR_STARTS = 12_000, 8_000
+_STARTS, _PAIR_STARTS = 16_000, 8_000
 _MANY_COMPONENTS = 8  # from here on, every count runs the same code
 _LEAST_ACCEPTANCE = 0.1  # of exact draws; below it, a fragment is warmed
 
 CHECKS = {
     **statistical_level.CHECKS,
-    **{name: identities.CHECKS[name] for name in ("local_change", "measurement")},
+    **{name: check for name, check in identities.CHECKS.items() if name != "determinism"},
     "fast_path": identities.CHECKS["fast_path"].replace(
         checks="components in which the SIMD and threaded code differs from one site at a time"
     ),
@@ -63,19 +63,19 @@ def _certify_vectors(model: Vector, schedule: Schedule, seed: int, threads: int)
     rng, evidence, tested = np.random.default_rng(next(keys) % 2**64), [], []
     for fragment in fragments:
         betas = []
-        for each, draws in _drawable(fragment, rng):
+        for each in _temperatures(fragment, rng):
             betas.append(f"{each.inverse_temperature:.4g}")
             drifts, coverage = statistical_level.examine(
                 each,
                 f"{each.system_name}, at beta={betas[-1]}",
-                _binding(schedule, model, each),
-                draws.draw(rng, _STARTS),
+                _rescaled(schedule, model, each),
+                ExactDraws(each).draw(rng, _STARTS),
                 functools.partial(_battery, each),
                 next(keys),
             )
             evidence += drifts
             findings.append(coverage)
-            if each.inverse_temperature < model.inverse_temperature:
+            if len(betas) == 1 and each.inverse_temperature < model.inverse_temperature:
                 betas[-1] += " (colder exact draws are too rare)"
         tested.append(f"{fragment.system_name} at beta={' and '.join(betas)}")
     evidence += _single_bond(small, schedule, rng, next(keys))
@@ -116,26 +116,26 @@ def _further_identities(
         yield from vector_reflections.at_full_size(system, kernel, next(keys))
 
 
-def _drawable(fragment: Vector, rng: np.random.Generator) -> Iterator[tuple[Vector, ExactDraws]]:
-    """The fragment at its own temperature and, if that is hot, at one where its terms bind.
+def _temperatures(fragment: Vector, rng: np.random.Generator) -> list[Vector]:
+    """The fragment at its own temperature, and at one where its terms just bind.
 
-    A few hot spins are almost free, and would hide a wrong coupling.
+    Hot spins are almost free, and cold ones are seldom parted by a cluster. Either hides a fault.
     """
-    own, done = fragment.inverse_temperature, -1.0
     binding = fragment.components / (fragment.strongest_coupling or math.inf)
-    for beta in [own, binding] if own < 0.75 * binding else [own]:
-        while beta > done:
-            system = fragment.variant(temperature=None, beta=beta)
-            draws = ExactDraws(system)
-            if draws.acceptance(rng) >= _LEAST_ACCEPTANCE:
-                yield system, draws
-                break
-            beta *= 0.7 if beta < 4 * binding else 0.25
-        done = 1.3 * own
+
+    def drawable(beta: float) -> Vector:
+        system = fragment.variant(temperature=None, beta=beta)
+        if ExactDraws(system).acceptance(rng) >= _LEAST_ACCEPTANCE:
+            return system
+        return drawable(beta * (0.7 if beta < 4 * binding else 0.25))
+
+    own, other = drawable(fragment.inverse_temperature), drawable(binding)
+    alike = math.isclose(own.inverse_temperature, other.inverse_temperature, rel_tol=0.25)
+    return [own] if alike or not binding else [own, other]
 
 
-def _binding(schedule: Schedule, model: Vector, system: Vector) -> Schedule:
-    """On a fragment that was warmed, steps grow with the thermal motion."""
+def _rescaled(schedule: Schedule, model: Vector, system: Vector) -> Schedule:
+    """On a fragment that is warmer, steps grow with the thermal motion."""
     if system.inverse_temperature >= model.inverse_temperature:
         return schedule
     growth = math.sqrt(model.inverse_temperature / system.inverse_temperature)

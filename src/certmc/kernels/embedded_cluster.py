@@ -4,9 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from certmc.compute.intrinsics import offset, opaque, scratch
-from certmc.compute.lanes import BLOCK
-from certmc.compute.routine import Routine, call, routine
+from certmc.compute import lanes
+from certmc.compute.intrinsics import bit_count, bits_float, float_bits, offset, opaque, scratch
+from certmc.compute.lanes import BLOCK, WIDTH
+from certmc.compute.reals import write, zero_lanes
+from certmc.compute.routine import Pointer, Routine, call, portable, routine
 from certmc.kernels import counts
 from certmc.kernels.acceptance import METROPOLIS
 from certmc.kernels.bonds import Bonds, other_end
@@ -15,7 +17,17 @@ from certmc.kernels.embedding import opening_chance
 from certmc.lattices.stencil import kind_of
 from certmc.models.mirror import choose, gap, reflect
 from certmc.rng.chance import threshold_of
-from certmc.rng.draws import POSITION, bernoulli_at, buffer_ahead, buffered, integer
+from certmc.rng.draws import (
+    POSITION,
+    Source,
+    bernoulli_at,
+    bernoulli_group,
+    buffer_ahead,
+    buffered,
+    integer,
+)
+
+_ROOM = BLOCK + WIDTH
 
 
 class _Growth(NamedTuple):
@@ -26,49 +38,43 @@ class _Growth(NamedTuple):
 
 @routine
 def _propose(data: _Growth) -> float:
-    """List the frontier's bonds to sites outside, weigh them all, then draw them in turn."""
+    """Weigh the frontier's bonds, draw them all, then follow those that opened.
+
+    These are separate loops, so that no load waits to learn where an earlier store goes.
+    """
     at, bonds = data.at, data.bonds
     signs, sites, source = at.spins.values, at.changes.sites, at.source
-    owners, reached = scratch(BLOCK, np.int32), scratch(BLOCK, np.int32)
-    chances, thresholds = scratch(BLOCK, np.float64), scratch(BLOCK, np.int16)
-    sites[0] = site = integer(source, at.spins.size)
-    choose(data.mirror, source, site)
-    signs[site] = -1
+    reached, opened = scratch(_ROOM, np.int32), scratch(_ROOM, np.int32)
+    chances = scratch(_ROOM, np.float64)
+    sites[0] = site = seed = integer(source, at.spins.size)
+    choose(data.mirror, source, seed)
+    signs[seed] = -1
     head, tail, bond, end, position = 0, 1, 0, 0, source.cursor[POSITION]
     while head < tail or bond < end:
         found = 0
-        while found < BLOCK - 1 and (head < tail or bond < end):
+        while found < BLOCK and (head < tail or bond < end):
             if bond == end:
                 site = sites[head]
                 kind = kind_of(bonds.kinds, site)
                 head, bond, end = head + 1, bonds.bounds[kind], bonds.bounds[kind + 1]
-            stop = min(end, bond + BLOCK - 1 - found)
+            stop = min(end, bond + BLOCK - found)
             while bond < stop:
                 other = other_end(bonds, bond, site)
-                owners[found], reached[found], chances[found] = site, other, bonds.strengths[bond]
-                found += signs[other] > 0
-                bond = opaque(bond + 1)
-        for index in range(found):
-            chances[index] *= gap(data.mirror, owners[opaque(index)], reached[index])
-        # Rounded up to whole vectors; the surplus is never read.
-        for index in range(found, (found + 7) & -8):
-            chances[index] = 0.0
-        for index in range((found + 7) & -8):
-            chances[index] = opening_chance(chances[index])
-            thresholds[index] = threshold_of(chances[index])
-        buffer_ahead(source, position, found)
-        for index in range(found):
-            other, address = reached[index], position + index
-            leading, chance, outside = (
-                buffered(source, address)[0],
-                offset(chances, index),
-                signs[other] > 0,
-            )
-            joins = bernoulli_at(source, address, leading, thresholds[index], chance, outside)
-            sites[tail] = other
-            signs[other] -= 2 * joins
-            tail += joins
+                weight = bonds.strengths[bond] * gap(data.mirror, site, other)
+                reached[found] = other
+                # A bond within the cluster gets the weight zero.
+                chances[found] = bits_float(float_bits(weight) & ~np.int64(signs[other] >> 1))
+                bond, found = opaque(bond + 1), found + 1
+        count = _open(source, position, (reached, chances, found), opened)
         position += found
+        lanes.store(opened, count, lanes.splat(seed))  # fills the last group, and never joins
+        for group in range((count + WIDTH - 1) // WIDTH):
+            ends, joined = offset(opened, opaque(group * WIDTH)), 0
+            for each in range(WIDTH):
+                joined += (signs[ends[each]] > 0) << each
+                signs[ends[each]] = -1
+            lanes.store(sites, tail, lanes.compress(lanes.load(ends, 0), joined))
+            tail += bit_count(joined)
     source.cursor[POSITION] = position
     for index in range(tail):
         at.changes.others[index] = 1
@@ -76,6 +82,34 @@ def _propose(data: _Growth) -> float:
     at.counts[counts.ACTIVATED_BONDS] += tail - 1
     at.counts[counts.WORK] += counts.CALL_WORK + tail * 4 * counts.CLUSTER_WORK
     return 0.0
+
+
+@portable
+def _open(source: Source, position: int, weighed: Any, opened: Pointer) -> int:
+    """Draw bonds, given their far ends, weights and number. List the ends of those that open."""
+    (reached, chances, found), thresholds = weighed, scratch(_ROOM, np.int16)
+    write(chances, found, zero_lanes(WIDTH))
+    for index in range((found + WIDTH - 1) & -WIDTH):  # whole vectors; the surplus is never drawn
+        chances[index] = opening_chance(chances[index])
+        thresholds[index] = threshold_of(chances[index])
+    buffer_ahead(source, position, found)
+    count = 0
+    for first in range(0, found, WIDTH):
+        leading, size = buffered(source, position + first), min(WIDTH, found - first)
+        drawn, singly = bernoulli_group(source, leading, offset(thresholds, first), size)
+        if not singly:
+            lanes.store(opened, count, lanes.compress(lanes.load(reached, first), drawn))
+            count += bit_count(drawn)
+            continue
+        for index in range(first, first + size):
+            # A tape need not branch on a bond that cannot open, or whose end has just joined.
+            needed = float_bits(chances[index]) != 0
+            for earlier in range(count):
+                needed &= opened[earlier] != reached[index]
+            address, digits, chance = position + index, leading[index - first], chances[index]
+            opened[count] = reached[index]
+            count += bernoulli_at(source, address, digits, thresholds[index], (chance,), needed)
+    return count
 
 
 class _Step(NamedTuple):

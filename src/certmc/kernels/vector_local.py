@@ -180,7 +180,7 @@ class VectorHeatBath(_Refreshing, HeatBath):
     def contract(self, model: Target) -> Contract:
         common = super().contract(model)
         return common.replace(
-            proposal="a von Mises-Fisher draw about the local field, by exact rejection",
+            proposal="a von Mises-Fisher draw about the local field",
             correction=_SINGLE_ION if vector_model(model).single_ion else "none",
             coverage="every direction has a positive density",
         )

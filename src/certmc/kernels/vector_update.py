@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from certmc.compute.intrinsics import atomic_add, bit_count, lowest_bit, offset, scratch
+from certmc.compute.intrinsics import atomic_add, bit_count, lowest_bit, offset, opaque, scratch
 from certmc.compute.lanes import BLOCK, WIDTH
 from certmc.compute.reals import Reals, lane_count, total, where, write
 from certmc.compute.routine import Pointer, method, portable, routine
@@ -76,7 +76,7 @@ def _decide(at: Addresses, leading: Pointer, log_ratios: Reals, scale: float) ->
     """The lanes that pass the Metropolis test."""
     chances, thresholds = scratch(LANES, np.float64), scratch(_THRESHOLD_ROOM, np.int16)
     write(chances, 0, log_ratios)
-    for lane in range(at.size):
+    for lane in range(opaque(lane_count(log_ratios))):  # a constant would unroll, not vectorise
         chances[lane] = acceptance_chance(chances[lane], Rule(False, scale))
         thresholds[lane] = threshold_of(chances[lane])
     taken, tied = 0, False
@@ -96,11 +96,14 @@ def _decide(at: Addresses, leading: Pointer, log_ratios: Reals, scale: float) ->
 
 @portable
 def _scatter(batch: Batch, values: Pointer, sites: Pointer, taken: int) -> None:
+    lanes = lane_count(batch.like)
     while taken:
         lane = lowest_bit(taken)
-        spin = offset(values, sites[lane] * batch.components)
-        for index in range(batch.components):
-            spin[index] = batch.proposed[index * lane_count(batch.like) + lane]
+        spin, new = offset(values, sites[lane] * batch.components), offset(batch.proposed, lane)
+        # Written out, or the compiler would fetch the components with a slow gather instruction.
+        spin[0], spin[1] = new[0], new[lanes]
+        for index in range(2, batch.components):
+            spin[index] = new[opaque(index * lanes)]
         taken &= taken - 1
 
 

@@ -9,11 +9,17 @@ from pydantic import Field, model_validator
 from certmc.compute.team import Team
 from certmc.errors import InputError
 from certmc.models.base import MODELS, Observables, Start, State
-from certmc.models.local_sums import Order, site_order
+from certmc.models.local_sums import Order
 from certmc.models.magnetisation import vector_magnetisation
 from certmc.models.mirror import Reflectable
 from certmc.models.thermal import Coupling
-from certmc.models.vector_fields import MOST_COMPONENTS, Components, Couplings, list_bonds
+from certmc.models.vector_fields import (
+    MOST_COMPONENTS,
+    Components,
+    Couplings,
+    batch_order,
+    list_bonds,
+)
 from certmc.models.vector_mirror import VectorMirror
 from certmc.models.vector_state import VectorState
 from certmc.rng.continuous import uniform_directions
@@ -27,7 +33,7 @@ _NAMES = {2: "XY model", 3: "Heisenberg model"}
 
 @MODELS.register
 class Vector(Reflectable):
-    """Unit vectors S, with z for their last component.
+    """Unit vectors S, uniform on the sphere but for exp(-beta H). z is the last component.
 
     Each bond adds -J (S.S' + (anisotropy - 1) z z') to H, and each site -field z - single_ion z^2.
     """
@@ -77,7 +83,7 @@ class Vector(Reflectable):
 
     @functools.cached_property
     def order(self) -> Order:
-        return site_order(self.stencil, None)
+        return batch_order(self.stencil)
 
     @functools.cached_property
     def couplings(self) -> Couplings:
@@ -107,6 +113,7 @@ class Vector(Reflectable):
         axial = Observables(
             measured=("m",),
             per_draw={"axial_m2": lambda m: m * m, "planar_m2": lambda m2, m: m2 - m * m},
+            guides=("m",) if self.field else (),  # spins can be caught against the field
             sector="m",
             vanishing=() if self.field else ("m",),
         )

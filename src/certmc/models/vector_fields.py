@@ -13,6 +13,7 @@ from certmc.compute.intrinsics import offset, opaque, scratch
 from certmc.compute.reals import Reals, lane_count, read, read_columns, write, zero_lanes
 from certmc.compute.routine import Pointer, method, portable
 from certmc.lattices.stencil import Stencil
+from certmc.models.local_sums import Order, site_order
 
 MOST_COMPONENTS = 1024  # a batch lives on the stack
 LANES = 32
@@ -38,7 +39,7 @@ def count_of(components: Components) -> int:
 
 
 class Couplings(NamedTuple):
-    """The terms of -H. Bonds are listed by kind of site, an even number for each."""
+    """The terms of -H. Bonds are listed by kind of site."""
 
     components: Components
     bounds: Pointer
@@ -47,6 +48,14 @@ class Couplings(NamedTuple):
     anisotropy: float
     field: float
     single_ion: float
+
+
+def batch_order(stencil: Stencil) -> Order:
+    """The sites by colour, and within each run by kind."""
+    order = site_order(stencil, None)
+    runs = np.arange(len(order.addresses)).repeat(np.diff(order.bounds))
+    by_kind = np.lexsort((order.kinds, runs))
+    return order._replace(sites=order.sites[by_kind], kinds=order.kinds[by_kind])
 
 
 def list_bonds(
@@ -60,8 +69,6 @@ def list_bonds(
         steps = terms.others[:, 0] - stencil.examples[terms.owners]
         kept = (terms.scales != 0) & ((steps > 0) | (not once))
         parts.append((terms.owners[kept], steps[kept], coupling * terms.scales[kept]))
-    odd = np.flatnonzero(np.bincount(np.concatenate([each[0] for each in parts])) % 2)
-    parts.append((odd, 0 * odd, 0.0 * odd))
     owners, steps, weights = map(np.concatenate, zip(*parts, strict=True))
     order = np.argsort(owners, kind="stable")
     return stencil.bounds(owners), steps[order] * components, weights[order]
@@ -116,13 +123,38 @@ def field_change(batch: Batch) -> Reals:
 
 @portable
 def _neighbour_sum(couplings: Couplings, around: Pointer, kind: int, zero: Reals) -> Reals:
-    steps, weights, result = couplings.steps, couplings.weights, zero
+    result, bond, end = zero, couplings.bounds[kind], couplings.bounds[kind + 1]
+    while bond < end:
+        result += couplings.weights[bond] * read(around, couplings.steps[bond], zero)
+        bond = opaque(bond + 1)
+    return result
+
+
+@portable
+def _four_places(values: Pointer, sites: Pointer, components: int) -> Any:
+    first, second = offset(values, sites[0] * components), offset(values, sites[1] * components)
+    third, fourth = offset(values, sites[2] * components), offset(values, sites[3] * components)
+    return first, second, third, fourth
+
+
+@portable
+def _collect_four(
+    couplings: Couplings, places: Any, kind: int, spins: Pointer, fields: Pointer
+) -> None:
+    """`_neighbour_sum` for four sites of one kind, which share each look at the table."""
+    first = second = third = fourth = zero = zero_lanes(QUAD)
     bond, end = couplings.bounds[kind], couplings.bounds[kind + 1]
     while bond < end:
-        first = weights[bond] * read(around, steps[bond], zero)
-        result += first + weights[bond + 1] * read(around, steps[bond + 1], zero)
-        bond = opaque(bond + 2)
-    return result
+        weight, step = couplings.weights[bond], couplings.steps[bond]
+        first += weight * read(places[0], step, zero)
+        second += weight * read(places[1], step, zero)
+        third += weight * read(places[2], step, zero)
+        fourth += weight * read(places[3], step, zero)
+        bond = opaque(bond + 1)
+    sums = first, second, third, fourth
+    for each in range(4):
+        write(spins, QUAD * each, read(places[each], 0, zero))
+        write(fields, QUAD * each, sums[each])
 
 
 class Plain(NamedTuple):
@@ -175,11 +207,20 @@ class Wide(NamedTuple):
             write(spins, QUAD * lane, zero)
             write(fields, QUAD * lane, zero)
         for first in range(0, batch.components, QUAD):
-            for lane in range(size):
-                # What a load takes in from the next site lands in columns that are never read.
-                around = offset(values, sites[lane] * batch.components + first)
-                write(spins, QUAD * lane, read(around, 0, zero))
-                write(fields, QUAD * lane, _neighbour_sum(couplings, around, kinds[lane], zero))
+            # What a load takes in from the next site lands in columns that are never read.
+            lane, part = 0, offset(values, first)
+            while lane < size:
+                kind = kinds[lane]
+                own, sums = offset(spins, QUAD * lane), offset(fields, QUAD * lane)
+                if lane + 3 < size and kinds[lane + 3] == kind:
+                    places = _four_places(part, offset(sites, lane), batch.components)
+                    _collect_four(couplings, places, kind, own, sums)
+                    lane += 4
+                else:
+                    around = offset(part, sites[lane] * batch.components)
+                    write(own, 0, read(around, 0, zero))
+                    write(sums, 0, _neighbour_sum(couplings, around, kind, zero))
+                    lane += 1
             _transpose(batch, spins, batch.spins, first)
             _transpose(batch, fields, batch.fields, first)
 

@@ -16,7 +16,7 @@ def _for_vectors(model: Vector) -> list[Kernel]:
         kernels.append(Metropolis())
     if not model.shells:
         return kernels
-    kernels.append(Overrelax(repeat=4))
     if unfrustrated(model, model.shells):
-        kernels.append(SwendsenWang())
-    return kernels
+        # Single clusters are better just at a critical point, but their cost varies far more.
+        return [*kernels, Overrelax(repeat=2), SwendsenWang()]
+    return [*kernels, Overrelax(repeat=4)]

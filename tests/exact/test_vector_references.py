@@ -48,7 +48,7 @@ def test_the_closed_forms_reach_both_limits(components):
 @pytest.mark.parametrize(("components", "beta"), CHAINS)
 def test_every_kernel_gives_the_open_chain(components, beta, schedule):
     model = mc.Vector(OPEN, beta=beta, components=components)
-    ensemble = mc.sample(model, SCHEDULES[schedule], draws=20_000, seed=1, save_every=1)
+    ensemble = mc.sample(model, SCHEDULES[schedule], draws=30_000, seed=1, save_every=1)
     exact = dict(zip(NAMES, CHAINS[components, beta], strict=True))
     for name, error in {"energy_per_site": 0.0015, "specific_heat": 0.008, "m2": 0.002}.items():
         assert_agrees(ensemble.estimate(name), exact[name], error)
