@@ -5,8 +5,6 @@ from hypothesis import strategies as st
 from support import WARM, couplings, lattices
 
 import certmc as mc
-from certmc.runner.driver import execute
-from certmc.runner.job import Execution, Job, Settings
 
 DISORDERS = [None, None, *({"distribution": each} for each in ("bimodal", "gaussian", "diluted"))]
 
@@ -31,8 +29,3 @@ def multistate_models(draw, sites_for, counts=(2, 3, 4, 5, 6), temperatures=WARM
 
 def enumerable(q):
     return {2: 6, 3: 4, 4: 4}.get(q, 3), 3
-
-
-def tempered(model, kernel, tempering, out=None, **settings):
-    job = Job(model, mc.Schedule.of(kernel), Settings(**settings), tempering=tempering)
-    return execute(job, out, Execution(), None)

@@ -20,6 +20,7 @@ from certmc.runner.driver import certify_job, execute
 from certmc.runner.job import Execution, Job, Settings
 from certmc.runner.runfile import read
 from certmc.runner.scan import Scan
+from certmc.runner.watch import Watch
 
 Kernels = Kernel | Sequence[Kernel] | Schedule | None
 RunFile = str | Path | Mapping[str, Any]
@@ -40,7 +41,8 @@ def sample(
         one, the ensemble stays in memory.
     **options
         The keys of a run file's `[run]` table (`seed`, `chains`, `warmup`, `draws`, `thin`,
-        `save_every`, `start`, `schedule`), and `threads`, `time_limit` and `checkpoint_every`.
+        `save_every`, `start`, `schedule`), `tempering` as a dictionary of that table's keys,
+        and `threads`, `time_limit` and `checkpoint_every`.
 
     Raises
     ------
@@ -103,9 +105,17 @@ def _ensembles(source: Draws) -> list[Ensemble]:
 def _split(model: Any, kernel: Kernels, options: dict[str, Any]) -> tuple[Job, Execution]:
     how = {key: options.pop(key) for key in Execution.model_fields if key in options}
     schedule = None if kernel is None else Schedule.of(kernel)
-    return Job(model, schedule, Settings(**options)), Execution(**how)
+    tempering = options.pop("tempering", None)
+    if not isinstance(tempering, Mapping | None):
+        raise InputError('tempering is a dictionary, such as {"range": [0.9, 1.8], "replicas": 16}')
+    return Job(model, schedule, Settings(**options), tempering=tempering), Execution(**how)
 
 
 def _execute(job: Job, execution: Execution, out: str | Path | None) -> Ensemble:
     with watching() as progress:
-        return execute(job, None if out is None else Path(out), execution, progress)
+        return execute(
+            job,
+            None if out is None else Path(out),
+            execution,
+            Watch(progress, execution.time_limit),
+        )

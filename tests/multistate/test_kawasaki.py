@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
-from multistate_support import enumerable, multistate_models, tempered
+from multistate_support import enumerable, multistate_models
 from support import assert_agrees, ising_models
 
 import certmc as mc
@@ -144,8 +144,8 @@ def test_bad_input_is_explained(model, kernels, message):
 
 def test_every_replica_of_a_ladder_is_in_the_sector(tmp_path):
     kernel, ladder = mc.Kawasaki(fractions=[2 / 9, 4 / 9, 3 / 9]), {"values": [0.8, 1.2, 2.0]}
-    first = tempered(POTTS, kernel, ladder, draws=200, seed=1, out=tmp_path)
-    second = tempered(POTTS, kernel, ladder, draws=200, seed=2, start=tmp_path)
+    first = mc.sample(POTTS, kernel, tempering=ladder, draws=200, seed=1, out=tmp_path)
+    second = mc.sample(POTTS, kernel, tempering=ladder, draws=200, seed=2, start=tmp_path)
     for replica in (*first.replicas(), *second.replicas()):
         assert replica.history("m") == pytest.approx(-1 / 6)
         assert replica.history("m_max") == pytest.approx(1 / 6)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from hypothesis import given
-from multistate_support import multistate_models, tempered
+from multistate_support import multistate_models
 from support import assert_agrees, bound_chain
 
 import certmc as mc
@@ -194,7 +194,7 @@ def test_bad_input_is_explained(attempt, message):
     ],
 )
 def test_tempering_gives_every_rung_its_own_averages(model, ladder):
-    ensemble = tempered(model, mc.HeatBath(), ladder, draws=30_000, seed=1)
+    ensemble = mc.sample(model, mc.HeatBath(), tempering=ladder, draws=30_000, seed=1)
     for replica in ensemble.replicas():
         assert_agrees(replica.estimate("m2"), mc.Enumeration(replica.model)["m2"], 0.01)
 

@@ -215,6 +215,8 @@ def _reporting(as_json: bool) -> Iterator[None]:
         return
     except KeyboardInterrupt:
         error: CertmcError = StoppedError("interrupted. Run the same command again to go on")
+    except BrokenPipeError:  # the reader has seen enough, and typer ends quietly
+        raise
     except (OSError, MemoryError) as failure:
         error = CertmcError(str(failure) or "out of memory. Use fewer chains, or a smaller lattice")
     except CertmcError as failure:

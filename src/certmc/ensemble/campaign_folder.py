@@ -72,7 +72,7 @@ class CampaignFolder:
         self.put(INDEX, _sealed({"format": FORMAT, "version": VERSION} | index))
 
     def put(self, name: str, content: bytes) -> None:
-        self.files._write(name, content)
+        self.files.write(name, content)
 
     def place(self, point: Record) -> Path:
         return Path(self.path, POINTS, point["folder"])

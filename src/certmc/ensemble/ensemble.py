@@ -50,6 +50,7 @@ class Ensemble:
         self.schedule = self.schedules[self.rung]
         self._parent = self  # the ensemble that this is a rung of
         self._estimates: dict[str, Estimate] = {}
+        self._derived: dict[str, Estimate] = {}
 
     @property
     def path(self) -> Path | None:
@@ -125,9 +126,11 @@ class Ensemble:
 
     def estimate(self, name: str) -> Estimate:
         of_means = self.model.observables.of_means
-        if name in of_means:
-            return self.derived(of_means[name], *arguments(of_means[name]))
-        return self._guarded(self.unguarded(name))
+        if name not in of_means:
+            return self._guarded(self.unguarded(name))
+        if name not in self._derived:
+            self._derived[name] = self.derived(of_means[name], *arguments(of_means[name]))
+        return self._derived[name]
 
     def derived(self, function: Callable[..., float], *names: str) -> Estimate:
         """`function` of the means of the named observables, with its error."""

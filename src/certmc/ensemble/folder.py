@@ -71,7 +71,7 @@ class Folder(Store):
             try:
                 folder = cls.load(path) if (path / HEAD).exists() else cls(path)
                 if folder.segments:
-                    folder._write(SUMS, folder.checksum_list())
+                    folder.write(SUMS, folder.checksum_list())
                 yield folder
             finally:
                 if created and not (path / FOUNDING).exists():
@@ -81,8 +81,8 @@ class Folder(Store):
 
     def found(self, founding: Record) -> None:
         super().found(founding)
-        self._write(FOUNDING, canonical(founding))
-        self._write(SUMS, self.checksum_list())
+        self.write(FOUNDING, canonical(founding))
+        self.write(SUMS, self.checksum_list())
 
     def commit(self, record: Record, arrays: Arrays) -> None:
         """Only the last step, which replaces the head, makes the segment part of the ensemble."""
@@ -97,15 +97,15 @@ class Folder(Store):
             "previous": self.tip,
             "sha256": hashlib.sha256(image.getbuffer()).hexdigest(),
         }
-        self._write(segment_name(index, ".h5"), image.getbuffer())
-        self._write(segment_name(index, ".json"), canonical(record))
+        self.write(segment_name(index, ".h5"), image.getbuffer())
+        self.write(segment_name(index, ".json"), canonical(record))
         head = {
             "format": FORMAT,
             "version": VERSION,
             "segments": index + 1,
             "tip": json_digest(record),
         }
-        self._write(HEAD, _sealed(head))
+        self.write(HEAD, _sealed(head))
         self.segments.append(record)
         self._checked.add(index)
         with (self.path / SUMS).open("ab") as sums:
@@ -133,7 +133,7 @@ class Folder(Store):
     def add_analysis(self, analysis: Record) -> Path:
         """Store an analysis under its own hash, beside the ensemble and no part of it."""
         name = f"{ANALYSES}/{json_digest(analysis)}.json"
-        self._write(name, canonical(analysis))
+        self.write(name, canonical(analysis))
         return self.path / name
 
     def check_file(self, name: str, expected: str) -> None:
@@ -182,7 +182,7 @@ class Folder(Store):
             f"{self.path / name} does not match its checksum. Restore it from a copy"
         )
 
-    def _write(self, name: str, content: bytes | memoryview) -> None:
+    def write(self, name: str, content: bytes | memoryview) -> None:
         """Make a file appear whole and durably, or not at all."""
         target = self.path / name
         partial = target.with_name(target.name + PARTIAL)

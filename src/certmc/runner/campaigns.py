@@ -3,8 +3,6 @@
 import contextlib
 import logging
 import re
-import threading
-import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass, replace
@@ -18,7 +16,7 @@ from certmc.ensemble.campaign import Campaign
 from certmc.ensemble.campaign_folder import CampaignFolder, is_campaign
 from certmc.ensemble.points import Values, flatten, label
 from certmc.ensemble.store import Memory, Record, Store
-from certmc.errors import CertmcError, InputError, StoppedError
+from certmc.errors import CertmcError, InputError
 from certmc.runner import driver
 from certmc.runner.identity import request_of
 from certmc.runner.job import Execution, Job
@@ -58,7 +56,7 @@ def execute_scan(
     scan: Scan, out: Path | None, execution: Execution, progress: Progress | None
 ) -> Campaign:
     """Make the campaign that `scan` asks for, or as much of it as `out` does not yet hold."""
-    deadline = execution.time_limit and time.monotonic() + execution.time_limit
+    watch = Watch(progress, execution.time_limit)
     earlier = CampaignFolder(out).read() if out and is_campaign(out) else None
     index, sites = _plan(scan, earlier["seed"] if earlier else None, out is None)
     if earlier and out and CampaignFolder(out).folders():
@@ -67,7 +65,7 @@ def execute_scan(
         if folder:
             _adopt(folder, index, earlier)
             folder.write(index)  # now, so that a drawn seed outlives any interruption
-        sampling = _Sampling(scan, index, folder, deadline, progress)
+        sampling = _Sampling(scan, index, folder, watch)
         try:
             sampling.run(execution, sites)
         finally:
@@ -100,7 +98,7 @@ def _plan(scan: Scan, earlier_seed: str | None, in_memory: bool) -> tuple[Record
             first_plan(job, in_memory)
         if "seed" not in index:
             kept = job.settings.seed is None and earlier_seed
-            index["seed"] = kept or str(driver._seed(job, Memory()))
+            index["seed"] = kept or str(driver.seed_for(job, Memory()))
         request = request_of(job, _seed(job, index))
         # The name fixes the streams. It depends on all that the point is, and on no other point.
         name = json_digest(request)[:_NAME_DIGITS]
@@ -172,11 +170,9 @@ class _Sampling:
         scan: Scan,
         index: Record,
         folder: CampaignFolder | None,
-        deadline: float | None,
-        progress: Progress | None,
+        watch: Watch,
     ) -> None:
-        self._scan, self._index, self._folder, self._deadline = scan, index, folder, deadline
-        self._watch, self._abandoned = Watch(progress, None), threading.Event()
+        self._scan, self._index, self._folder, self._watch = scan, index, folder, watch
         self.stores: dict[str, Store] = {}
 
     def run(self, execution: Execution, sites: int) -> None:
@@ -188,41 +184,30 @@ class _Sampling:
                 self._side_by_side(workers, execution.replace(threads=1))
                 return
             for point in points:
-                self._sample(point, execution, self._watch.progress)
+                self._sample(point, execution, self._watch)
 
     def _side_by_side(self, workers: int, execution: Execution) -> None:
         with threadpool_limits(1), ThreadPoolExecutor(workers) as pool:
             try:
                 tasks = [
-                    pool.submit(self._sample, point, execution, lambda *_: self._check())
+                    pool.submit(self._sample, point, execution, self._watch.quiet())
                     for point in self._index["points"]
                 ]
                 for task in as_completed(tasks):
                     task.result()
-            except StoppedError:
-                raise  # the other points stop by themselves, and at a time limit they commit first
             except BaseException:
-                self._abandoned.set()
+                self._watch.stop("the failure of another point")  # each commits first
                 raise
             finally:
                 pool.shutdown(cancel_futures=True)
 
-    def _sample(self, point: Record, execution: Execution, progress: Progress) -> None:
-        self._check()
+    def _sample(self, point: Record, execution: Execution, watch: Watch) -> None:
+        watch.check()
         self._watch.progress(POINTS_STAGE, len(self.stores), len(self._index["points"]))
-        if self._deadline:
-            execution = execution.replace(time_limit=max(self._deadline - time.monotonic(), 1e-9))
         out = self._folder.place(point) if self._folder else None
         with _at(point["values"]):
-            ensemble = driver.execute(
-                _job(self._scan, self._index, point), out, execution, progress
-            )
+            ensemble = driver.execute(_job(self._scan, self._index, point), out, execution, watch)
         point["identity"], self.stores[point["name"]] = ensemble.identity, ensemble.store
-
-    def _check(self) -> None:
-        self._watch.check()
-        if self._abandoned.is_set():
-            raise StoppedError("stopped, because another point failed")
 
 
 @contextlib.contextmanager

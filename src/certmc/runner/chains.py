@@ -66,14 +66,14 @@ class Chains:
         self, model: Target, count: int, threads: int, point: str, label: str = ""
     ) -> None:
         self.model, self._workers, self._point = model, min(threads, count), point
-        self._threads, self._label = threads, label
+        self.threads, self._label = threads, label
         team_size = max(1, min(threads // count, model.site_count // _SITES_PER_THREAD))
         self._teams = [Team.of(team_size) for _ in range(count)]
         self.states = [model.new_state(team) for team in self._teams]
 
     def like(self, model: Target, label: str) -> "Chains":
         """As many chains of another model. `label` gives them warm-up streams of their own."""
-        return Chains(model, len(self.states), self._threads, self._point, label)
+        return Chains(model, len(self.states), self.threads, self._point, label)
 
     def streams(self, seed: int, purpose: Purpose) -> list[Chain]:
         """The chains, each with its own stream for this purpose."""

@@ -29,15 +29,13 @@ _log = logging.getLogger("certmc")
 _libraries = functools.cache(ThreadpoolController)
 
 
-def execute(
-    job: Job, out: Path | None, execution: Execution, progress: Progress | None
-) -> Ensemble:
+def execute(job: Job, out: Path | None, execution: Execution, watch: Watch) -> Ensemble:
     """Make the ensemble that `job` asks for, or as much of it as `out` does not yet hold."""
-    job, watch = prepared(job), Watch(progress, execution.time_limit)
+    job = prepared(job)
     plan = first_plan(job, in_memory=out is None)
     opened = contextlib.nullcontext(Memory()) if out is None else Folder.writing(out)
     with opened as store, watch.deferring_signals(), _libraries().limit(limits=1):
-        run = _Run(job, _seed(job, store), execution.threads, watch)
+        run = _Run(job, seed_for(job, store), execution.threads, watch)
         if store.segments:
             check_same(store, job, run.seed)
             plan = plan.as_stored(job, store.founding["identity"])
@@ -58,7 +56,9 @@ def certify_job(job: Job, execution: Execution, progress: Progress | None) -> Ce
     """The certificate that a run of `job` would get. Kernels learn first, if they need to."""
     job = prepared(replace(job, settings=job.settings.replace(draws=1)))
     plan = first_plan(job)
-    run = _Run(job, _seed(job, Memory()), execution.threads, Watch(progress, execution.time_limit))
+    run = _Run(
+        job, seed_for(job, Memory()), execution.threads, Watch(progress, execution.time_limit)
+    )
     with _libraries().limit(limits=1):
         if job.tempering or not all(each.frozen for each in plan.schedules):
             plan = plan.freeze(job, run.started(plan)[0])[0]
@@ -109,7 +109,8 @@ class _Run:
         )
 
 
-def _seed(job: Job, store: Store) -> int:
+def seed_for(job: Job, store: Store) -> int:
+    """The seed that was given, or else the one that is stored, or else a new one."""
     if job.settings.seed is not None:
         return job.settings.seed
     if store.segments:

@@ -28,11 +28,13 @@ class Production:
         self._passes = list(map(schedule.builder(chains.model), self._bound))
         self._earlier_counts = 0 * self._counts()
         self._pending: list[Chunk] = []
-        self._clock = time.monotonic(), time.process_time()
+        # On one thread, other runs may be using this process's other threads.
+        self._cpu_time = time.thread_time if chains.threads == 1 else time.process_time
+        self._clock = time.monotonic(), self._cpu_time()
         if store.segments:
             self._restore(store.read(len(store.segments) - 1, "restart."))
         else:
-            self._commit(self._snapshot(), 0)  # the state after warm-up, from which all follows
+            self._commit(self._snapshot())  # the state after warm-up, from which all follows
 
     def run(self, execution: Execution, watch: Watch) -> None:
         settings, done = self._job.settings, self._store.draws
@@ -51,12 +53,12 @@ class Production:
                 due = time.monotonic() - self._clock[0] >= execution.checkpoint_every
                 finished = done == settings.draws
                 if finished or due or held >= _SEGMENT_BYTES or watch.stopping:
-                    self._commit(snapshot or self._snapshot(), execution.threads)
+                    self._commit(snapshot or self._snapshot())
                 if not finished and not self._pending:
                     watch.check()
         finally:
             if self._pending and snapshot:
-                self._commit(snapshot, execution.threads)
+                self._commit(snapshot)
 
     def _counts(self) -> np.ndarray:
         return np.array(
@@ -78,7 +80,7 @@ class Production:
             chain.source.cursor[POSITION] = snapshot["positions"][number]
             chain.state.restore(saved_state(snapshot, number))
 
-    def _commit(self, snapshot: dict[str, np.ndarray], threads: int) -> None:
+    def _commit(self, snapshot: dict[str, np.ndarray]) -> None:
         chunks, self._pending = self._pending, []
         arrays = {f"restart.{name}": array for name, array in snapshot.items()}
         first, count, saved = self._store.draws, 0, 0
@@ -90,7 +92,7 @@ class Production:
             arrays |= {f"draws.{name}": each for name, each in measured.items()}
             arrays["configurations"] = configurations
             count, saved = series.shape[1], configurations.shape[1]
-        now = time.monotonic(), time.process_time()
+        now = time.monotonic(), self._cpu_time()
         record = {
             "draws": [first, first + count],
             "requested_draws": self._job.settings.draws,
@@ -99,13 +101,13 @@ class Production:
             "format": "HDF5, little-endian",
             "input_sha256": self._job.input_sha256,
             "environment": environment(),
-            "threads": threads,
+            "threads": self._chains.threads,
             "seconds": now[0] - self._clock[0],
             "cpu_seconds": now[1] - self._clock[1],
             "committed": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
         }
         self._store.commit(record, arrays)
-        self._clock = time.monotonic(), time.process_time()
+        self._clock = time.monotonic(), self._cpu_time()
 
 
 def saved_state(snapshot: dict[str, np.ndarray], chain: int) -> dict[str, np.ndarray]:
