@@ -58,13 +58,13 @@ def _propose(data: _Growth) -> float:
                 kind = kind_of(bonds.kinds, site)
                 head, bond, end = head + 1, bonds.bounds[kind], bonds.bounds[kind + 1]
             stop = min(end, bond + BLOCK - found)
-            while bond < stop:
+            while bond < stop:  # not `opaque`, which would keep the site's share of `gap` inside
                 other = other_end(bonds, bond, site)
                 weight = bonds.strengths[bond] * gap(data.mirror, site, other)
                 reached[found] = other
                 # A bond within the cluster gets the weight zero.
                 chances[found] = bits_float(float_bits(weight) & ~np.int64(signs[other] >> 1))
-                bond, found = opaque(bond + 1), found + 1
+                bond, found = bond + 1, found + 1
         count = _open(source, position, (reached, chances, found), opened)
         position += found
         lanes.store(opened, count, lanes.splat(seed))  # fills the last group, and never joins
