@@ -12,6 +12,7 @@ import numpy as np
 from certmc.errors import InputError
 
 SITE_LIMIT = 2**31 - 1
+_COUPLING_NAMES = r"coupling|weight|strength|j_?ij|w$"
 
 
 class Edges(NamedTuple):
@@ -76,18 +77,24 @@ def _parse(path: Path) -> tuple[list[int], np.ndarray]:
             row = [float(cell) for cell in cells]
         except ValueError:
             row = []
-        if len(row) not in (2, 3) or (rows and len(row) != len(rows[0])):
+        if len(row) not in (2, 3):
             raise InputError(
-                f"{path}, line {line}: cannot read {content.strip()!r:.60}. Each row holds two "
-                "sites, and either every row or none holds a coupling, with a decimal point"
+                f"{path}, line {line}: cannot read {content.strip()!r:.60}. A row holds two sites "
+                "and an optional coupling, with a decimal point, and no other column"
+            )
+        if rows and len(row) != len(rows[0]):
+            raise InputError(
+                f"{path}: only one of lines {lines[0]} and {line} has a coupling. "
+                "Give one in every row, or in none"
             )
         lines.append(line)
         rows.append(row)
     if not rows:
         raise InputError(f"{path} holds no edges. Each row is: site, site, optional coupling")
+    table = np.array([[*row, 1.0][:3] for row in rows])
     if heading and heading[0] == lines[0] - 1:
-        _check_header(heading[1], len(rows[0]), f"{path}, line {heading[0]}")
-    return lines, np.array([[*row, 1.0][:3] for row in rows])
+        table = table[:, _columns(heading[1], len(rows[0]), f"{path}, line {heading[0]}")]
+    return lines, table
 
 
 def _cells(content: str) -> list[str]:
@@ -105,24 +112,20 @@ def _is_heading(cells: list[str]) -> bool:
     return not (numbers[0] or (2 <= len(cells) <= 3 and all(numbers[1:])))
 
 
-def _check_header(content: str, width: int, place: str) -> None:
-    """Refuse a header that shows the columns to be something other than they are read as."""
-    names = [cell.lower() for cell in _cells(content)]
-    is_coupling = [
-        re.match(r"coupling|weight|strength|j_?ij|j1$|w$", name) is not None for name in names
-    ]
-    first = re.split(r"[,;\t]", content)[0].strip('" ')
-    indexed = len(names) == 2 and width == 3 and not first
-    misplaced = len(names) == 3 and (any(is_coupling[:2]) or (names[0] == "j" and names[2] == "j"))
-    if (
-        indexed
-        or misplaced
-        or (width == 2 and len(names) == 3 and (is_coupling[2] or names[2] == "j"))
-    ):
+def _columns(header: str, width: int, place: str) -> list[int]:
+    """Where the two sites and the coupling are, as far as the header shows."""
+    names = [cell.lower() for cell in _cells(header)]
+    named = [index for index, name in enumerate(names) if re.match(_COUPLING_NAMES, name)]
+    if len(names) == 3 and names.count("j") == 2:  # as in i, j, J
+        named = [2 if names[0] == "i" else 0]
+    indexed = (len(names), width) == (2, 3) and not re.split(r"[,;\t]", header)[0].strip('" ')
+    if indexed or (len(names) == 3 and named and width == 2):
         raise InputError(
-            f"{place}: the columns must be in the order site, site, coupling, with no index "
-            "column, and with a value in every column that the header names"
+            f"{place}: the columns must be site, site and coupling, with no index column, and "
+            "with a value in every column that the header names"
         )
+    last = named[0] if len(names) == 3 and len(named) == 1 else 2
+    return [*(index for index in range(3) if index != last), last]
 
 
 def _checked(
