@@ -1,6 +1,6 @@
 """A certificate, and the gates that it is made of."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
 
 from certmc.errors import CertmcError
@@ -59,6 +59,18 @@ class Check(Spec):
             return gate
         witness = f"{worst.witness}; on {worst.ran_on}"
         return gate.replace(status="fail", witness=witness, cause=self.likely_cause)
+
+
+def judge(checks: Mapping[str, Check], findings: Sequence[Finding]) -> dict[str, Gate]:
+    """The gates in order: invariance, and only if that holds, coverage."""
+    gates: dict[str, Gate] = {}
+    for name, check in sorted(checks.items(), key=lambda item: item[1].stage == "coverage"):
+        broken = any(gate.status == "fail" for gate in gates.values() if gate.stage == "invariance")
+        if check.stage == "coverage" and broken:
+            gates[name] = check.replace(if_unused="invariance failed first").judge([])
+        else:
+            gates[name] = check.judge(each for each in findings if each.gate == name)
+    return gates
 
 
 def finding(gate: str, value: float, ran_on: str, witness: str) -> Finding:

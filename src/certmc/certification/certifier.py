@@ -4,7 +4,7 @@ import functools
 from typing import Any
 
 from certmc.certification import exact_level, identities
-from certmc.certification.certificate import Certificate, Gate
+from certmc.certification.certificate import Certificate, judge
 from certmc.errors import InputError
 from certmc.kernels.schedule import Schedule
 from certmc.models.base import Target
@@ -25,19 +25,11 @@ def _certify_spins(
     system = model.full_size_system(identities.SITES)
     repeats, evaluations = identities.determinism(model, seed)
     findings = [*exact.findings, *identities.run(system, schedule, seed, threads), *repeats]
-    checks = exact_level.CHECKS | identities.CHECKS
-    gates: dict[str, Gate] = {}
-    for name, check in sorted(checks.items(), key=lambda item: item[1].stage == "coverage"):
-        broken = any(gate.status == "fail" for gate in gates.values() if gate.stage == "invariance")
-        if check.stage == "coverage" and broken:
-            gates[name] = check.replace(if_unused="invariance failed first").judge([])
-        else:
-            gates[name] = check.judge(each for each in findings if each.gate == name)
     slab = ", a slab of the full lattice" * (system.site_count < model.site_count)
     return Certificate(
         claim=f"{exact.claim}, with the frozen couplings; "
         f"identities checked on {system.system_name}{slab}",
-        gates=gates,
+        gates=judge(exact_level.CHECKS | identities.CHECKS, findings),
         contracts=tuple(kernel.contract(model) for kernel in schedule.kernels),
         spectral_gap=exact.spectral_gap,
         true_evaluations=evaluations,

@@ -68,14 +68,14 @@ class NaiveWolff(Wolff):
         return single_cluster(spins, pairs, Corrector(None))
 
 
-class _Replay(NamedTuple):
+class Replay(NamedTuple):
     forward: Routine
     backward: Routine
     cursor: Pointer
 
 
 @routine
-def _replay(data: _Replay) -> float:
+def replay(data: Replay) -> float:
     start = data.cursor[POSITION]
     call(data.forward)
     data.cursor[POSITION], data.cursor[BUFFERED] = start, 0
@@ -94,7 +94,7 @@ class ReusedDraws(HeatBath):
         def build(chain: Chain) -> Move:
             move = right(chain)
             forward, backward = (part.routine for part in move.parts)
-            bound = _replay.bind(_Replay(forward, backward, chain.source.cursor))
+            bound = replay.bind(Replay(forward, backward, chain.source.cursor))
             return replace(move, routine=bound, parts=(), combine=None)
 
         return build

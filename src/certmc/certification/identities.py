@@ -60,7 +60,7 @@ CHECKS = {
 }
 
 
-def run(system: DiscreteModel, schedule: Schedule, seed: int, threads: int) -> Iterator[Finding]:
+def run(system: LatticeModel, schedule: Schedule, seed: int, threads: int) -> Iterator[Finding]:
     kernels = tuple(each.replace(repeat=min(each.repeat, 2)) for each in schedule.kernels)
     build, name = replace(schedule, kernels=kernels).builder(system), system.system_name
     keys = [derive_key(seed, Purpose.CERTIFICATE, each) for each in range(3)]
@@ -96,7 +96,7 @@ def run(system: DiscreteModel, schedule: Schedule, seed: int, threads: int) -> I
         wrong = np.flatnonzero(values != reference.state.read())
         yield finding("fast_path", len(wrong), name, f"they differ at sites {wrong[:5].tolist()}")
         fresh, scales = measurements(system, values[None])[0], np.ones(len(measured))
-        scales[:2] = scale / system.site_count, max(map(abs, system.site_values))
+        scales[:2] = scale / system.site_count, max(1.0, abs(system.configuration(values)).max())
         error = float(np.max(np.abs(measured - fresh) / scales))
         yield finding("measurement", error, name, f"measured {measured}, but it is {fresh}")
 
@@ -112,7 +112,7 @@ def colouring(system: LatticeModel) -> Iterator[Finding]:
             yield finding("colouring", len(clashes), system.system_name, witness)
 
 
-def _energy_bound(system: DiscreteModel) -> float:
+def _energy_bound(system: LatticeModel) -> float:
     if system.opaque:
         return system.site_count / (system.inverse_temperature or 1.0)
     return (

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from certmc.certification.defects import _Replay, _replay
+from certmc.certification.defects import Replay, replay
 from certmc.compute.reals import Reals
 from certmc.compute.routine import method
 from certmc.kernels.base import Builder, Chain, Move
@@ -97,7 +97,7 @@ class ReusedDraws(VectorHeatBath):
 
         def build(chain: Chain) -> Move:
             move = right(chain)
-            twice = _replay.bind(_Replay(move.routine, move.routine, chain.source.cursor))
+            twice = replay.bind(Replay(move.routine, move.routine, chain.source.cursor))
             return replace(move, routine=twice)
 
         return build

@@ -5,13 +5,12 @@ import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, cast
 
 import numpy as np
 
 from certmc.certification import betting, identities, statistical_level, vector_reflections
 from certmc.certification.betting import Evidence
-from certmc.certification.certificate import Certificate, Check, Finding, Gate, finding
+from certmc.certification.certificate import Certificate, Check, Finding, finding, judge
 from certmc.certification.certifier import certify_schedule
 from certmc.exact.vector_draws import ExactDraws
 from certmc.exact.vectors import bond_law, bonds, by_component
@@ -48,7 +47,7 @@ CHECKS = {
 def _certify_vectors(model: Vector, schedule: Schedule, seed: int, threads: int) -> Certificate:
     keys = (derive_key(seed, Purpose.CERTIFICATE, each) for each in itertools.count(3))
     system = model.full_size_system(_FULL_VALUES // model.components)
-    findings = list(identities.run(cast(Any, system), schedule, seed, threads))
+    findings = list(identities.run(system, schedule, seed, threads))
     findings += _further_identities(system, schedule, keys)
     small = model.bare
     if model.components > _MANY_COMPONENTS:
@@ -81,12 +80,6 @@ def _certify_vectors(model: Vector, schedule: Schedule, seed: int, threads: int)
     evidence += _single_bond(small, schedule, rng, next(keys))
     findings += betting.findings(evidence)
 
-    gates: dict[str, Gate] = {}
-    for name, check in sorted(CHECKS.items(), key=lambda item: item[1].stage == "coverage"):
-        if check.stage == "coverage" and any(gate.status == "fail" for gate in gates.values()):
-            gates[name] = check.replace(if_unused="invariance failed first").judge([])
-        else:
-            gates[name] = check.judge(each for each in findings if each.gate == name)
     fewer = f", with {small.components} components" * (small.components < model.components)
     slab = ", a slab of the full lattice" * (system.site_count < model.site_count)
     return Certificate(
@@ -94,7 +87,7 @@ def _certify_vectors(model: Vector, schedule: Schedule, seed: int, threads: int)
         f"{'; '.join(tested)}{fewer} (a statistical test: false alarms below "
         f"{betting.FALSE_ALARMS:g}, and a small bias can pass); "
         f"identities checked on {system.system_name}{slab}",
-        gates=gates,
+        gates=judge(CHECKS, findings),
         contracts=tuple(kernel.contract(model) for kernel in schedule.kernels),
     )
 

@@ -12,14 +12,15 @@ from certmc.kernels import block_update, counts, site_update
 from certmc.kernels.acceptance import BARKER, METROPOLIS, Rule
 from certmc.kernels.base import KERNELS, Builder, Chain, Contract, Kernel, Move
 from certmc.kernels.changes import table_change
-from certmc.kernels.compose import in_order, repeated
+from certmc.kernels.compose import repeated
 from certmc.kernels.correction import Corrector, residual_table
 from certmc.kernels.needs import spin_model, spin_state, two_valued
 from certmc.kernels.random_sites import random_sites
-from certmc.kernels.sweep import Sweep, staged, sweep
+from certmc.kernels.sweep import Update, sweeps, there_and_back
 from certmc.models.base import Target
 from certmc.models.couplings import Table, build_table
 from certmc.models.local_sums import Slices, slice_table, summer
+from certmc.models.spin_state import own_values, own_words
 from certmc.models.spins import SpinModel
 from certmc.spec import AnyCase, Real
 
@@ -158,10 +159,8 @@ class _Sweeps:
                 )
             )
         span, work = (self._plan.layout.span, 1) if self._plan else (spins.size, counts.SITE_WORK)
-        sweeps = []
-        for direction in (1, -1) if self._palindromic else (1,):
-            stages = staged(ranges[::direction], grain)
-            where = spins, source, chain.team, tally, bool(state.plan)
-            sweeps.append(Move(sweep.bind(Sweep(*where, work, update, span, stages, len(stages)))))
+        prepare = (own_words if state.plan else own_values).bind(spins)
+        passes = there_and_back(ranges, self._palindromic)
+        move = sweeps(chain, Update(update, grain, span, spins.size, work, prepare), tally, passes)
         perceive = functools.partial(table_change, self._table)
-        return replace(in_order(sweeps), counts=tally, perceive=perceive)
+        return replace(move, perceive=perceive)

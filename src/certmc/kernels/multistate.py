@@ -14,10 +14,10 @@ from certmc.errors import InputError
 from certmc.kernels import counts
 from certmc.kernels.base import Builder, Chain, Contract, Move, specialises
 from certmc.kernels.changes import table_change
-from certmc.kernels.compose import in_order, repeated
+from certmc.kernels.compose import repeated
 from certmc.kernels.conditionals import Computed, Tabulated, tabulate
 from certmc.kernels.local import HeatBath, LocalKernel, Metropolis
-from certmc.kernels.sweep import Sweep, staged, sweep
+from certmc.kernels.sweep import Update, sweeps, there_and_back
 from certmc.kernels.value_proposals import Proposed
 from certmc.kernels.value_sweep import GRAIN, ValueUpdate, update_values
 from certmc.kernels.windowed import Windowed, in_windows
@@ -73,7 +73,7 @@ class MultistateLocal(LocalKernel):
     def _in_colours(
         self, model: MultistateModel, chain: Chain, choosers: _Choosers, tally: np.ndarray
     ) -> Move:
-        state, source, team = chain
+        state, source, _ = chain
         assert isinstance(state, MultistateState)
         chooser = (not state.reference and choosers.fast()) or choosers.enumerated
         distance = -(-model.site_count // BLOCK) * BLOCK
@@ -81,13 +81,13 @@ class MultistateLocal(LocalKernel):
         update = update_values.bind(
             ValueUpdate(state.values, source, tally, model.order, *addresses, chooser)
         )
-        common = state.spins, source, team, tally, False, counts.SITE_WORK, update
-        sweeps = []
-        for direction in (1, -1) if self.order == "palindromic" else (1,):
-            stages = staged(model.order.colours[::direction], GRAIN)
-            data = Sweep(*common, choosers.uniforms * distance, stages, len(stages))
-            sweeps.append(Move(sweep.bind(data)))
-        return in_order(sweeps)
+        span, passes = (
+            choosers.uniforms * distance,
+            there_and_back(model.order.colours, self.order == "palindromic"),
+        )
+        return sweeps(
+            chain, Update(update, GRAIN, span, model.site_count, counts.SITE_WORK), tally, passes
+        )
 
 
 @specialises(Metropolis, MultistateModel)

@@ -13,11 +13,10 @@ from certmc.errors import InputError
 from certmc.kernels import counts
 from certmc.kernels.acceptance import Rule
 from certmc.kernels.base import Builder, Chain, Contract, Kernel, Move, Pilot, specialises
-from certmc.kernels.compose import counters, in_order
-from certmc.kernels.embedding import sign_workspace
+from certmc.kernels.compose import counters
 from certmc.kernels.local import HeatBath, LocalKernel, Metropolis
 from certmc.kernels.overrelax import Overrelax
-from certmc.kernels.sweep import Sweep, staged, sweep
+from certmc.kernels.sweep import Update, sweeps
 from certmc.kernels.vector_proposals import Conditional, Reflection, Step
 from certmc.kernels.vector_update import VectorUpdate, energy_drop, update_vectors
 from certmc.models.base import Target
@@ -69,7 +68,6 @@ class VectorSweep(Kernel):
         tested = bool(couplings.single_ion) or not self.follows_field
         rule = order, couplings, beta, self.proposal(), tested, scale
         sites, work = model.site_count, self.component_work * model.components
-        stages = [staged(colours, GRAIN) for colours in passes]
 
         def perceive(old: np.ndarray, new: np.ndarray) -> float:
             return beta * energy_drop(couplings, order, old, new)
@@ -81,14 +79,8 @@ class VectorSweep(Kernel):
             update = update_vectors.bind(
                 VectorUpdate(form, state.values, chain.source, tally, *rule)
             )
-            # `sweep` asks for a state's current form. Vectors have one, and so lend an empty one.
-            spins = sign_workspace(chain, 0).spins._replace(size=sites)
-            where = spins, chain.source, chain.team, tally, False
-            moves = [
-                Move(sweep.bind(Sweep(*where, work, update, sites, each, len(each))))
-                for each in stages
-            ]
-            return replace(in_order(moves), counts=tally, perceive=perceive)
+            move = sweeps(chain, Update(update, GRAIN, sites, sites, work), tally, passes)
+            return replace(move, perceive=perceive)
 
         return build
 

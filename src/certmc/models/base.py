@@ -162,6 +162,11 @@ class Target(Spec, abc.ABC):
         return 1
 
     @property
+    def site_bytes(self) -> int:
+        """What one site's value takes in a state."""
+        return 1
+
+    @property
     def table_bytes(self) -> int:
         """Roughly what the tables that all chains share will take."""
         return 0

@@ -76,6 +76,10 @@ class Ladder(Target):
         return 3 if len(self.rungs) > 1 else 1
 
     @property
+    def site_bytes(self) -> int:
+        return 2 * self.rungs[0].site_bytes  # once in its replica, and once gathered
+
+    @property
     def table_bytes(self) -> int:
         return sum(rung.table_bytes for rung in self.rungs)
 

@@ -7,11 +7,10 @@ import numpy as np
 
 from certmc.compute.intrinsics import bit_count, offset, opaque, pointer_at
 from certmc.compute.memory import aligned, aligned_zeros
-from certmc.compute.routine import Pointer, Routine, call, method, portable, routine
+from certmc.compute.routine import Pointer, Routine, call, in_turn, method, portable, routine
 from certmc.compute.windows import SPAN, equal_bytes
 from certmc.models.base import State
 from certmc.models.pair_table import PairTable
-from certmc.models.spin_state import Spins
 
 if TYPE_CHECKING:
     from certmc.models.multistate import MultistateModel
@@ -27,9 +26,7 @@ class MultistateState(State):
         self.reference, self.faults = reference, []
         self.values = aligned_zeros(size + 3 * SPAN, np.int8)[SPAN:][:size]  # windows overhang
         self.buffers = [self.values]
-        always_valid, no_words = np.full(1, -1), np.empty(0, np.uint64)
-        self.spins = Spins(size, self.values, no_words, always_valid, None, None, np.zeros(2), None)
-        self.expose = self.adopt = _nothing.bind(self.spins)
+        self.expose = self.adopt = in_turn([])
         vectors = np.ascontiguousarray(model.vectors, np.float64)
         self.embed = _embed.bind(_Embedding(self.values, size, vectors, *vectors.shape))
         self.probe = _probe.bind(
@@ -50,11 +47,6 @@ class MultistateState(State):
 
     def restore(self, saved: Mapping[str, np.ndarray]) -> None:
         self.values[:] = saved["values"]
-
-
-@routine
-def _nothing(_spins: Spins) -> float:
-    return 0.0
 
 
 class _Embedding(NamedTuple):

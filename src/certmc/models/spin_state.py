@@ -56,12 +56,18 @@ def values_to_change(spins: Spins) -> Pointer:
     return spins.values
 
 
-@portable
-def words_to_change(spins: Spins) -> Pointer:
-    if not spins.valid[0] & _WORDS:
-        call(spins.pack)
+@routine
+def own_values(spins: Spins) -> float:
+    values_to_change(spins)
+    return 0.0
+
+
+@routine
+def own_words(spins: Spins) -> float:
+    """Make the bits the one form that is up to date, as they are about to change."""
+    _words_to_read(spins)
     spins.valid[0] = _WORDS
-    return spins.words
+    return 0.0
 
 
 @portable

@@ -74,9 +74,8 @@ class Vector(Reflectable):
         return bool(self.field or self.single_ion)
 
     @property
-    def site_values(self) -> tuple[float, ...]:
-        """The extremes of a component."""
-        return -1.0, 1.0
+    def site_bytes(self) -> int:
+        return 8 * self.components
 
     def new_mirror(self, state: State) -> VectorMirror:
         return VectorMirror.of(self, state.values)

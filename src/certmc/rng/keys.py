@@ -6,7 +6,8 @@ import hashlib
 ALLOCATION = (
     "key: the first 8 bytes, little-endian, of SHA-256('certmc/seed/point/chain/purpose'); "
     "binary digit d of the uniform at address a: bit a % 64 of half d % 2 of the output at "
-    "counter (a // 64, d // 2); addresses are claimed in increasing order"
+    "counter (a // 64, d // 2); pair k of real uniforms at address a: the output at counter "
+    "(a, 2^63 + k); addresses are claimed in increasing order"
 )
 GENERATOR = "Philox4x32-10"
 

@@ -112,7 +112,10 @@ def first_plan(job: Job, in_memory: bool = False) -> Plan:
 
 def _check_memory(job: Job, target: Target, working_bytes: int, in_memory: bool) -> None:
     settings = job.settings
-    states = settings.chains * target.site_count * (3 + working_bytes) + target.table_bytes
+    states = (
+        settings.chains * target.site_count * (3 * target.site_bytes + working_bytes)
+        + target.table_bytes
+    )
     require_memory(states, "the chains", "Use fewer chains, or a smaller lattice")
     draws = settings.chains * settings.draws
     columns = len(target.observables.measured) + _ANALYSIS_COPIES * len(
