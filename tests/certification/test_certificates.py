@@ -6,7 +6,7 @@ from support import RING, ising_models
 import certmc as mc
 from certmc import defects
 from certmc.certification import markov
-from certmc.kernels import block_update
+from certmc.kernels import block_update, embedded
 from certmc.lattices import stencil
 from certmc.models import blocks, spin_state
 
@@ -103,6 +103,24 @@ def test_two_colours_on_an_odd_torus_are_found(monkeypatch):
     )
     odd = mc.Ising(mc.square((41, 43)), beta=0.4)
     assert "colouring" in failed(mc.certify(odd, mc.Metropolis()))
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        mc.Potts(mc.square((20, 20)), q=3, beta=1),
+        mc.Vector(mc.square((20, 20)), components=2, beta=1),
+    ],
+)
+def test_an_embedded_bond_that_is_missing_at_full_size_is_found(model, monkeypatch):
+    right = embedded.site_bonds
+
+    def without_the_seam(*given):
+        bonds = right(*given)
+        return bonds._replace(strengths=bonds.strengths * (abs(bonds.words) < 700))
+
+    monkeypatch.setattr(embedded, "site_bonds", without_the_seam)
+    assert "local_change" in failed(mc.certify(model, mc.Wolff()))
 
 
 def test_a_failure_samples_nothing(tmp_path):

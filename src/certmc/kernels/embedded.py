@@ -3,7 +3,10 @@
 from collections.abc import Callable, Sequence
 from typing import Self
 
+import numpy as np
+
 from certmc.compute.routine import Routine
+from certmc.compute.team import Team
 from certmc.errors import InputError
 from certmc.kernels.base import (
     Builder,
@@ -42,6 +45,8 @@ def _embedded(
     cheap = model.shells if surrogate is None else interactions_of(model, surrogate)
     missed = residual_of(model, cheap)
     bonds, residual = site_bonds(model, cheap), site_bonds(model, missed)
+    bonds_only = not (model.has_site_terms or any(model.site_couplings))
+    perceive = _perceiver(model, [bonds, residual]) if bonds_only else None
     bonds = each_row(row_bonds(bonds)) if sweep else bonds
     features = _features(model, list(surrogate or ())) if observer else []
 
@@ -56,10 +61,24 @@ def _embedded(
             else None,
         )
         if sweep:
-            return Move(embedded_sweep(at, bonds, mirror, corrector, chain.team), at.counts)
-        return Move(embedded_cluster(at, bonds, mirror, corrector), at.counts)
+            step = embedded_sweep(at, bonds, mirror, corrector, chain.team)
+        else:
+            step = embedded_cluster(at, bonds, mirror, corrector)
+        return Move(step, at.counts, perceive=perceive)
 
     return build
+
+
+def _perceiver(
+    model: Reflectable, tables: list[Bonds]
+) -> Callable[[np.ndarray, np.ndarray], float]:
+    def log_weight(values: np.ndarray) -> float:
+        state = model.bare.new_state(Team.of(1), reference=True)
+        state.assign(values)
+        parts = (EmbeddedTable(model.new_mirror(state), each, False) for each in tables)
+        return sum(pair_total.bind(PairTotal(each, model.site_count))() for each in parts)
+
+    return lambda old, new: log_weight(new) - log_weight(old)
 
 
 def _features(model: Reflectable, names: Sequence[str]) -> list[Bonds]:
