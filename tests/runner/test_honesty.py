@@ -114,3 +114,66 @@ def test_self_learning_refuses_no_lattice():
     assert_agrees(
         mc.sample(model, draws=3000, seed=1).estimate("energy_per_site"), -np.tanh(0.5) / 4, 0.005
     )
+
+
+def test_reflections_that_keep_an_aligned_start_fail_coverage():
+    model = mc.Vector(mc.square((6, 6)), components=3, anisotropy=1.5, temperature=1.5)
+    assert mc.certify(model, [mc.Overrelax(), mc.Wolff()]).gates["coverage"].status == "fail"
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        mc.BlumeCapel(mc.square((3, 3)), crystal_field=0.5, temperature=2),
+        mc.Vector(mc.square((3, 3)), components=3, anisotropy=0.5, temperature=1),
+    ],
+)
+def test_self_learning_with_no_move_is_valid_where_clusters_alone_are_not(model):
+    kernels = mc.sample(model, mc.SLMC(), draws=10, seed=1).summary()["kernels"]
+    assert [each["kind"] for each in kernels] == ["slmc", "heat_bath"]
+
+
+def test_one_long_excitation_is_one_event():
+    series = np.zeros((4, 20_000))
+    for chain in range(4):
+        series[chain, 4000 + 3000 * chain :][:40] = 1
+    assert not mc.estimate(series).reliable
+
+
+def scan(kind, model, shapes, temperatures, seed=1):
+    axes = {"lattice.shape": shapes, "model.temperature": temperatures}
+    tables = {"lattice": {"kind": kind}, "model": model, "scan": axes}
+    return mc.run(tables | {"run": {"seed": seed, "draws": 2000}})
+
+
+@pytest.mark.parametrize(
+    ("kind", "model", "shapes", "temperatures", "reason"),
+    [
+        ("chain", {"kind": "ising"}, [[16], [32], [64]], [0.3, 0.64, 0.98, 1.32], "one dimension"),
+        (
+            "square",
+            {"kind": "vector", "components": 2},
+            [[4, 4], [8, 8], [16, 16]],
+            [0.8, 0.9, 1.0, 1.1],
+            "Kosterlitz",
+        ),
+        (
+            "square",
+            {"kind": "clock", "q": 6},
+            [[4, 4], [8, 8], [16, 16]],
+            [0.8, 0.9, 1.0, 1.1],
+            "Kosterlitz",
+        ),
+    ],
+)
+def test_a_crossing_that_is_no_critical_point_gets_no_error_bar(
+    kind, model, shapes, temperatures, reason
+):
+    campaign = scan(kind, model, shapes, temperatures, seed=7)
+    assert reason in campaign.critical().reason
+    assert campaign.scaling()[0]["collapse"] is None
+
+
+def test_an_antiferromagnet_is_told_what_to_measure():
+    campaign = scan("square", {"kind": "ising", "j1": -1}, [[4, 4], [8, 8]], [2.0, 2.3, 2.6])
+    assert any("staggered" in note for note in campaign.scaling()[0]["notes"])

@@ -48,7 +48,7 @@ def test_kaufman_at_the_critical_point(side, kernel, draws):
 def test_self_learning_agrees_with_local_updates():
     plain = mc.sample(PLAQUETTE, mc.HeatBath(repeat=40), draws=30_000, seed=1).estimate("abs_m")
     for move in ("wolff", "restricted_wolff", "swendsen_wang", "cumulative"):
-        repeat = 60 if move == "cumulative" else 4
+        repeat = 15 if move == "cumulative" else 4
         learned = mc.sample(
             PLAQUETTE, mc.SLMC(move=move, repeat=repeat), draws=8000, seed=2
         ).estimate("abs_m")

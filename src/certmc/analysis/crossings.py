@@ -60,7 +60,9 @@ def crossings(small: Curve, large: Curve) -> list[Crossing]:
     nodes = np.union1d(small.x, large.x)
     nodes = nodes[(nodes >= max(small.x[0], large.x[0])) & (nodes <= min(small.x[-1], large.x[-1]))]
     gaps = large.at(nodes) - small.at(nodes)
-    scores = gaps[0] / standard_error(gaps).clip(1e-12)
+    # On a plateau the statistical error is tiny, and an overshoot between nodes would look clear.
+    straight = (large.at(nodes, 1, 1) - small.at(nodes, 1, 1))[0]
+    scores = gaps[0] / np.hypot(standard_error(gaps), gaps[0] - straight).clip(1e-12)
     clear = np.flatnonzero(abs(scores) > SEPARATION)
     stretches = [list(each) for _, each in itertools.groupby(clear, lambda node: scores[node] > 0)]
     found = []

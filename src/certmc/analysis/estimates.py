@@ -109,7 +109,6 @@ def _estimate(values: np.ndarray, fewest_events: int) -> Estimate:
         r_hat=max(r_hat, spread_r_hat),
     )
     chains, samples = len(values), values.size / (2 * whole.memory)
-    squares = (scaled - scaled.mean()) ** 2
     if drifts(scaled, spread(late)):
         return found.distrusted("the early draws are not in equilibrium; lengthen warmup", True)
     # Judged within chains, so that their disagreement cannot excuse itself.
@@ -122,9 +121,18 @@ def _estimate(values: np.ndarray, fewest_events: int) -> Estimate:
         return found.distrusted(
             f"only about {samples:.0f} independent samples; take more draws", True
         )
-    if squares.sum() ** 2 < fewest_events * (squares**2).sum():
+    # One long-lived excitation is one event, however many draws it lasts.
+    width = math.ceil(2 * whole.memory)
+    bins = np.add.reduceat(scaled - scaled.mean(), np.arange(0, values.shape[1], width), axis=1)
+    if _events(scaled - scaled.mean()) < fewest_events or _events(bins) < _FEWEST_EVENTS:
         return found.distrusted("a few rare draws make up its variance; take more draws")
     return found
+
+
+def _events(deviations: np.ndarray) -> float:
+    """How many terms effectively make up the sum of squares."""
+    squares = deviations**2
+    return float(squares.sum() ** 2 / (squares**2).sum()) if squares.any() else math.inf
 
 
 def derive(function: Callable[..., float], parts: Sequence[Estimate]) -> Estimate:

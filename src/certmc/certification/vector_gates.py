@@ -15,7 +15,7 @@ from certmc.certification.certifier import certify_schedule
 from certmc.exact.vector_draws import ExactDraws
 from certmc.exact.vectors import bond_law, bonds, by_component
 from certmc.exact.weights import declared_energies
-from certmc.kernels.local import Metropolis
+from certmc.kernels.local import HeatBath, Metropolis
 from certmc.kernels.overrelax import Overrelax
 from certmc.kernels.schedule import Schedule
 from certmc.models.vector import Vector
@@ -79,6 +79,11 @@ def _certify_vectors(model: Vector, schedule: Schedule, seed: int, threads: int)
         tested.append(f"{fragment.system_name} at beta={' and '.join(betas)}")
     evidence += _single_bond(small, schedule, rng, next(keys))
     findings += betting.findings(evidence)
+    if not model.clusters_suffice:
+        # Random starts cannot show this, as the states that trap the chain have measure zero.
+        local = any(isinstance(each, Metropolis | HeatBath) for each in schedule.kernels)
+        witness = "reflections keep aligned spins exactly on the last axis, or exactly across it"
+        findings.append(finding("coverage", not local, model.system_name, witness))
 
     fewer = f", with {small.components} components" * (small.components < model.components)
     slab = ", a slab of the full lattice" * (system.site_count < model.site_count)

@@ -35,7 +35,7 @@ def own_doubts(ensemble: "Ensemble") -> Iterator[str]:
         if gap * lifetime > guide.error * ensemble.chains * ensemble.draws:
             yield (
                 f"warm-up found a second phase that lasts some {lifetime:,} draws; "
-                "add a cluster move, or tempering"
+                "add a cluster move, or temper in a parameter that tips their balance"
             )
     first = ensemble.unguarded(guides[0]) if guides else None
     if first and ensemble.chains == 1 and math.isnan(first.tau_int) and first.mean:

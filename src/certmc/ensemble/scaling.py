@@ -22,6 +22,8 @@ from certmc.ensemble.curves import (
 from certmc.ensemble.points import SAMPLE_KEYS, flatten, grouped, without
 from certmc.ensemble.readings import LENGTH, Reading, finite, is_ratio
 from certmc.ensemble.store import Record
+from certmc.models.base import Target
+from certmc.models.thermal import LatticeModel
 
 _SHAPE = "lattice.shape"
 
@@ -103,9 +105,27 @@ def _analyse(by_shape: list[list[Reading]], name: str, parameter: str, opener: O
                 "method": method,
             }
         )
-    critical = _critical(pairs, found)
-    fit = None if critical["mean"] is None else _collapse(curves, critical["mean"])
+    critical, model = _critical(pairs, found), by_shape[0][0].model
+    mean = critical["mean"]
+    dimension = np.count_nonzero(np.ptp([_shape(each[0]) for each in by_shape], axis=0))
+    objection = (
+        model.objection_to_crossings(int(dimension)) if isinstance(model, LatticeModel) else None
+    )
+    if objection:
+        critical = _unknown(objection) if mean is None else _unknown(objection, mean)
+    elif mean is None and name == "binder" and _may_order_otherwise(model):
+        notes.append(
+            "some couplings are negative, and binder sees only uniform order; try measure = "
+            '["staggered"], ["stripe"] or ["overlap"] under [model]'
+        )
+    fit = None if mean is None or objection else _collapse(curves, mean)
     return {"critical": critical, "crossings": rows, "collapse": fit, "notes": notes}
+
+
+def _may_order_otherwise(model: Target) -> bool:
+    return isinstance(model, LatticeModel) and any(
+        (each.couplings < 0).any() for each in model.interactions
+    )
 
 
 def _curves(

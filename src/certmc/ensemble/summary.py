@@ -66,6 +66,7 @@ def summarise(ensemble: "Ensemble") -> dict[str, Any]:
         "seed": ensemble.seed,
         "chains": ensemble.chains,
         "draws": ensemble.draws,
+        "separated_starts": ensemble.request["start"] == "separated" and ensemble.chains > 1,
         "thin": ensemble.request["thin"],
         "save_every": ensemble.request["save_every"],
         "warmup": warmup["draws"],

@@ -98,6 +98,10 @@ class Kernel(Spec, abc.ABC):
         """The kernel with whatever it takes from an earlier ensemble filled in."""
         return self
 
+    def followers(self, model: Target) -> list["Kernel"]:
+        """Kernels that this one, as it was asked for, needs after it in the schedule."""
+        return []
+
     def resolve(self, model: Target) -> Self:
         """Refuse a model that lacks what this kernel needs, and settle what needs no samples."""
         return self

@@ -25,7 +25,7 @@ from certmc.kernels.embedded_cluster import embedded_cluster
 from certmc.kernels.embedded_sweep import embedded_sweep
 from certmc.kernels.embedding import EmbeddedTable, PairTotal, pair_total, sign_workspace
 from certmc.kernels.learning import Observer
-from certmc.kernels.local import Metropolis
+from certmc.kernels.local import HeatBath, Metropolis
 from certmc.kernels.slmc import SLMC
 from certmc.models.base import Target
 from certmc.models.mirror import Reflectable
@@ -136,6 +136,10 @@ class EmbeddedSLMC(SLMC):
 
     def contract(self, model: Target) -> Contract:
         return _contract(super().contract(model))
+
+    def followers(self, model: Target) -> list[Kernel]:
+        """With no move named, the choice is ours, and must be valid by itself."""
+        return [] if self.move or _reflectable(model).clusters_suffice else [HeatBath()]
 
     def companions(self, pilot: Pilot) -> list[Kernel]:
         return [specialised(Metropolis(), pilot.model).resolve(pilot.model).learn(pilot)[0]]

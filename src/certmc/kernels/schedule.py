@@ -56,9 +56,13 @@ class Schedule:
         return joint.join(each.label() for each in self.kernels)
 
     def resolve(self, model: Target) -> "Schedule":
-        return replace(
-            self, kernels=tuple(specialised(each, model).resolve(model) for each in self.kernels)
+        own = [specialised(each, model) for each in self.kernels]
+        every = (
+            specialised(each, model)
+            for kernel in own
+            for each in (kernel, *kernel.followers(model))
         )
+        return replace(self, kernels=tuple(each.resolve(model) for each in every))
 
     def shrunk(self, model: Target) -> "Schedule":
         return replace(self, kernels=tuple(each.shrunk(model) for each in self.kernels))

@@ -82,5 +82,9 @@ class BlumeCapel(MultistateModel):
         density = Observables(measured=("density",), guides=("density",))
         return scalar_magnetisation(self.inverse_temperature, self.site_count) + density
 
+    @property
+    def clusters_suffice(self) -> bool:
+        return False
+
     def describe(self) -> str:
         return self._description("Blume-Capel model", *self.site_keys)

@@ -13,7 +13,7 @@ from certmc.models.base import MODELS, Observables
 from certmc.models.magnetisation import vector_magnetisation
 from certmc.models.multistate import MultistateModel, ValueCount
 from certmc.models.multistate_state import majority
-from certmc.models.thermal import Coupling
+from certmc.models.thermal import NO_SHARP_CROSSING, Coupling
 
 _PI = Fraction("3.141592653589793238462643383279502884")
 _ONE, _GRID = 1 << 120, 1 << 60
@@ -88,6 +88,11 @@ class Clock(MultistateModel):
         return vector_magnetisation(self.inverse_temperature, self.site_count) + Observables(
             measured=("m", "majority"), auxiliary=("majority",), sector="majority"
         )
+
+    def objection_to_crossings(self, dimension: int) -> str | None:
+        if dimension == 2 and self.q >= 5:
+            return NO_SHARP_CROSSING
+        return super().objection_to_crossings(dimension)
 
     def describe(self) -> str:
         return self._description("Clock model", "q", "field")

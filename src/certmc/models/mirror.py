@@ -35,6 +35,11 @@ class Reflectable(ShellModel):
         """A mirror on the state's own arrays, which must always be up to date."""
 
     @property
+    def clusters_suffice(self) -> bool:
+        """Whether reflections alone lead from every state to every other."""
+        return True
+
+    @property
     @abc.abstractmethod
     def has_site_terms(self) -> bool:
         """Whether `own_change` can be other than zero."""

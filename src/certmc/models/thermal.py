@@ -24,6 +24,10 @@ from certmc.spec import AnyCase, Real
 COUPLING_LIMIT = 1e100
 Coupling = Annotated[Real, Field(ge=-COUPLING_LIMIT, le=COUPLING_LIMIT)]
 _COUPLING_RANGE = 1e6
+NO_SHARP_CROSSING = (
+    "in two dimensions this model has at most a Kosterlitz-Thouless transition, which crossings "
+    "approach only logarithmically"
+)
 _BYTES_PER_TERM = 400  # where terms differ from site to site, and are listed one by one
 _LARGEST_ENUMERATED_TERM = 9
 
@@ -122,6 +126,10 @@ class LatticeModel(Target):
     def opaque_energy(self, values: np.ndarray) -> float:
         """The part of H that is not declared, for one state's values."""
         return 0.0
+
+    def objection_to_crossings(self, dimension: int) -> str | None:
+        """Why a crossing of finite-size curves would be no critical point, if that is known."""
+        return "in one dimension there is no transition" if dimension == 1 else None
 
     def family(self, name: str) -> Family:
         """The terms that a named coupling multiplies."""

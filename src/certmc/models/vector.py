@@ -12,7 +12,7 @@ from certmc.models.base import MODELS, Observables, Start, State
 from certmc.models.local_sums import Order
 from certmc.models.magnetisation import vector_magnetisation
 from certmc.models.mirror import Reflectable
-from certmc.models.thermal import Coupling
+from certmc.models.thermal import NO_SHARP_CROSSING, Coupling
 from certmc.models.vector_fields import (
     MOST_COMPONENTS,
     Components,
@@ -76,6 +76,18 @@ class Vector(Reflectable):
     @property
     def site_bytes(self) -> int:
         return 8 * self.components
+
+    @property
+    def clusters_suffice(self) -> bool:
+        return self.anisotropy == 1
+
+    def objection_to_crossings(self, dimension: int) -> str | None:
+        # An easy axis leaves an Ising symmetry; so does an easy plane, of two components.
+        axis = abs(self.anisotropy) > 1 or self.single_ion > 0
+        discrete = axis or (self.components == 2 and (self.anisotropy != 1 or self.single_ion))
+        if dimension == 2 and not discrete:
+            return NO_SHARP_CROSSING
+        return super().objection_to_crossings(dimension)
 
     def new_mirror(self, state: State) -> VectorMirror:
         return VectorMirror.of(self, state.values)

@@ -42,6 +42,9 @@ def summary_text(summary: dict[str, Any]) -> str:
             f" after {summary['warmup']:,} of warm-up, seed {summary['seed']}, {kept}",
         ),
     ]
+    if not summary["separated_starts"]:
+        caution = "The chains did not start apart, so a phase that they are stuck in cannot show."
+        facts.append(("Caution", caution))
     if fit := summary["surrogate_least_squares"]:
         facts.append(
             (
