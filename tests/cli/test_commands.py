@@ -11,23 +11,12 @@ from pathlib import Path
 
 import jsonschema
 import pytest
-from typer.testing import CliRunner
+from command_line import certmc
 
 import certmc as mc
-from certmc.cli.main import _EXAMPLES, app
+from certmc.cli.main import _EXAMPLES
 
 JOB = '[lattice]\nkind = "square"\nshape = [32, 32]\n[model]\nkind = "ising"\nbeta = {beta}\n{rest}'
-
-
-@pytest.fixture(autouse=True)
-def in_scratch(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
-def certmc(*words, code=0):
-    result = CliRunner().invoke(app, words, catch_exceptions=False)
-    assert result.exit_code == code, result.output
-    return json.loads(result.stdout) if "--json" in words else result.output
 
 
 def write(rest="[run]\nseed = 1\ndraws = 2000", beta=0.4):

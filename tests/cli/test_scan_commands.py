@@ -8,27 +8,16 @@ from pathlib import Path
 
 import jsonschema
 import pytest
+from command_line import certmc
 from support import assert_agrees
-from typer.testing import CliRunner
 
 import certmc as mc
-from certmc.cli.main import _EXAMPLES, app
+from certmc.cli.main import _EXAMPLES
 from certmc.ensemble.scaling import estimate_of
 
 HEAD = '[lattice]\nkind = "square"\nshape = [16, 16]\n[model]\nkind = "ising"\nbeta = 0.55\n'
 # The published value, and the largest error that the example may state.
 CRITICAL = {"j1j2": (2.897, 0.002), "ising3d": (0.221654626, 3e-4), "xy3d": (0.45416474, 1.5e-3)}
-
-
-@pytest.fixture(autouse=True)
-def in_scratch(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
-def certmc(*words, code=0):
-    result = CliRunner().invoke(app, words, catch_exceptions=False)
-    assert result.exit_code == code, result.output
-    return json.loads(result.stdout) if "--json" in words else result.output
 
 
 @pytest.mark.parametrize(
