@@ -16,10 +16,18 @@ if TYPE_CHECKING:
     from certmc.ensemble.ensemble import Ensemble
 
 _FEWEST_ROUND_TRIPS = 2  # for each chain
+_FEWEST_TUNNELLINGS = 20
 
 
 def own_doubts(ensemble: "Ensemble") -> Iterator[str]:
     warmup, guides = ensemble.store.founding["warmup"], ensemble.model.observables.guides
+    for name, share in ensemble.model.observables.charges.items():
+        changes = np.count_nonzero(np.diff(ensemble.history(name)))
+        if changes < _FEWEST_TUNNELLINGS <= share * ensemble.chains * ensemble.draws / 10:
+            yield (
+                f"topology is frozen: {name} changed {changes} times; add a winding kernel, "
+                "as the default schedule does"
+            )
     if warmup["settled"] is False and ensemble.draws <= warmup["draws"]:
         # A run no longer than the warm-up that failed can only seem settled by luck.
         yield (

@@ -48,6 +48,7 @@ class Ensemble:
             self.model = self.ladder.rungs[self.rung]
         self.schedules = schedules or [Schedule.from_record(each, self.model) for each in records]
         self.schedule = self.schedules[self.rung]
+        self.observables = self.model.observables + self.schedule.recorded(self.model)
         self._parent = self  # the ensemble that this is a rung of
         self._estimates: dict[str, Estimate] = {}
         self._derived: dict[str, Estimate] = {}
@@ -122,7 +123,7 @@ class Ensemble:
 
     def history(self, name: str) -> np.ndarray:
         """An observable's value at every draw, as a (chain, draw) array."""
-        return self.model.observables.series(name, self._measured).copy()
+        return self.observables.series(name, self._measured).copy()
 
     def estimate(self, name: str) -> Estimate:
         of_means = self.model.observables.of_means
@@ -164,9 +165,7 @@ class Ensemble:
 
     @functools.cached_property
     def _measured(self) -> dict[str, np.ndarray]:
-        measured = {
-            name: np.empty((self.chains, self.draws)) for name in self.model.observables.measured
-        }
+        measured = {name: np.empty((self.chains, self.draws)) for name in self.observables.measured}
         for index, segment in enumerate(self.store.segments):
             with self.store.opened(index) as arrays:
                 for name, series in measured.items() if index else ():
@@ -181,7 +180,10 @@ class Ensemble:
     def unguarded(self, name: str) -> Estimate:
         """What this one series says, whatever is in doubt about the ensemble."""
         if name not in self._estimates:
-            found = estimate(self.model.observables.series(name, self._measured))
+            series = self.observables.series(name, self._measured)
+            if name in self.observables.measured[len(self.model.observables.measured) :]:
+                series = _without_gaps(series)
+            found = estimate(series)
             if (
                 name in self.model.observables.vanishing
                 and abs(found.mean) > _CLEARLY * found.error
@@ -200,6 +202,12 @@ class Ensemble:
 
     def _guarded(self, found: Estimate) -> Estimate:
         return found.distrusted(self._doubt, True) if found.reliable and self._doubt else found
+
+
+def _without_gaps(series: np.ndarray) -> np.ndarray:
+    """A kernel's own series, less the draws at which it recorded nothing."""
+    chains = [each[~np.isnan(each)] for each in series]
+    return np.array([each[: min(map(len, chains))] for each in chains])
 
 
 def load(path: str | Path) -> Ensemble:

@@ -129,7 +129,7 @@ def _reading(
         rung,
         values,
         replica.model.variant(),  # without the tables that the model has cached
-        {name: replace(replica.estimate(name), series=None) for name in observables.names},
+        {name: replace(replica.estimate(name), series=None) for name in replica.observables.names},
         blocking,
         {part: blocks[part] for name in ratios for part in ingredients(observables, name)},
         means,

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 def summarise(ensemble: "Ensemble") -> dict[str, Any]:
     store, model = ensemble.store, ensemble.model
-    estimates = {name: ensemble.estimate(name) for name in model.observables.names}
+    estimates = {name: ensemble.estimate(name) for name in ensemble.observables.names}
     times = {name: each.tau_int for name, each in estimates.items() if math.isfinite(each.tau_int)}
     # A series that barely changed has an autocorrelation time that means nothing.
     telling = [

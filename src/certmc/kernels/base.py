@@ -12,7 +12,7 @@ from pydantic import Field
 from certmc.compute.routine import Routine
 from certmc.compute.team import Team
 from certmc.kernels import counts
-from certmc.models.base import State, Target
+from certmc.models.base import Observables, State, Target
 from certmc.rng.draws import Source
 from certmc.spec import Integer, Registry, Spec
 
@@ -52,6 +52,8 @@ class Move:
     combine: Callable[[list[np.ndarray]], np.ndarray] | None = None
     # The change in the declared log weight between two states, by this move's own tables.
     perceive: Callable[[np.ndarray, np.ndarray], float] | None = None
+    # Where the move leaves the values that its kernel's `recorded` names.
+    records: np.ndarray | None = None
 
 
 Builder: TypeAlias = Callable[[Chain], Move]
@@ -78,6 +80,9 @@ class Pilot(Protocol):
     ) -> Trial:
         """Run the moves in turn on every chain. `probe` gives routines whose values to record."""
 
+    def relax(self, builder: Builder, draws: int) -> None:
+        """Take chains that start far from equilibrium towards it, by a move that may be inexact."""
+
 
 class Kernel(Spec, abc.ABC):
     """A Markov move. Register a subclass in `KERNELS` to name it in run files."""
@@ -86,6 +91,7 @@ class Kernel(Spec, abc.ABC):
     repeat: Integer = Field(default=1, ge=1, le=2**40, description="Applications in each pass.")
     unit: ClassVar[str]  # what one application is
     bytes_per_site: ClassVar[int] = 0  # working memory for each chain
+    own_counts: ClassVar[tuple[str, ...]] = ()  # kept from `counts.OWN` on, in place of move sizes
 
     @abc.abstractmethod
     def contract(self, model: Target) -> Contract: ...
@@ -93,6 +99,10 @@ class Kernel(Spec, abc.ABC):
     @abc.abstractmethod
     def builder(self, model: Target) -> Builder:
         """Do the work that chains can share, and return what binds one application to a chain."""
+
+    def recorded(self, model: Target) -> Observables:
+        """Series of the kernel's own. Each draw keeps the latest value, or NaN if there is none."""
+        return Observables(())
 
     def borrow(self, stored_surrogate: Callable[[Path], Mapping[str, float]]) -> Self:
         """The kernel with whatever it takes from an earlier ensemble filled in."""
@@ -121,7 +131,7 @@ class Kernel(Spec, abc.ABC):
 
     def summary(self, totals: np.ndarray, model: Target) -> dict[str, Any]:
         """The kernel's parameters and its work, from its counts."""
-        return self.record() | {"unit": self.unit} | counts.describe(totals)
+        return self.record() | {"unit": self.unit} | counts.describe(totals, self.own_counts)
 
     def label(self) -> str:
         defaults = {name: field.default for name, field in type(self).model_fields.items()}

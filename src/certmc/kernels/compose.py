@@ -62,6 +62,23 @@ def descendants(move: Move) -> list[Move]:
     return [move, *(each for part in move.parts for each in descendants(part))]
 
 
+class _Record(NamedTuple):
+    place: Pointer
+
+
+@routine
+def _collect(record: _Record) -> float:
+    value: float = record.place[0]
+    record.place[0] = np.nan
+    return value
+
+
+def collectors(move: Move) -> list[Routine]:
+    """For each value that the move's parts record, a routine that returns it and clears it."""
+    records = (each.records for each in descendants(move) if each.records is not None)
+    return [_collect.bind(_Record(each[at:])) for each in records for at in range(len(each))]
+
+
 def counters(move: Move) -> list[np.ndarray]:
     """The distinct arrays in which the move and its parts count."""
     found = {id(each.counts): each.counts for each in descendants(move) if each.counts is not None}

@@ -23,6 +23,7 @@ from certmc.compute.routine import Pointer, portable
     SIZES,  # from here on, proposals of 1, 2-3, 4-7, ... sites
 ) = range(12)
 LENGTH = SIZES + 32
+OWN = SIZES  # a kernel whose moves have no size keeps counts of its own there
 
 # The unit of work is one packed spin update. These are the usual costs of the rest.
 SITE_WORK = 16
@@ -46,9 +47,9 @@ def count_proposal(counts: Pointer, size: int, accepted: bool, site_count: int) 
     counts[SIZES + (float_bits(float(size | 1)) >> 52) - 1023] += 1
 
 
-def describe(totals: np.ndarray) -> dict[str, Any]:
+def describe(totals: np.ndarray, own: tuple[str, ...] = ()) -> dict[str, Any]:
     count = totals.tolist()
-    sizes = np.trim_zeros(totals[SIZES:], "b").tolist()
+    sizes = [] if own else np.trim_zeros(totals[SIZES:], "b").tolist()
     proposals = count[PROPOSALS]
     return {
         "acceptance": count[ACCEPTED] / proposals if proposals else None,
@@ -62,4 +63,4 @@ def describe(totals: np.ndarray) -> dict[str, Any]:
         "true_evaluations": count[TRUE_EVALUATIONS],
         "not_finite": count[NOT_FINITE],
         "work": count[WORK],
-    }
+    } | dict(zip(own, count[OWN:], strict=False))

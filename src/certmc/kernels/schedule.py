@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 from certmc.errors import InputError
 from certmc.kernels.base import KERNELS, Builder, Chain, Kernel, Move, specialised
 from certmc.kernels.compose import in_order, one_of, repeated
-from certmc.models.base import Target
+from certmc.models.base import Observables, Target
 
 Order = Literal["ordered", "random"]
 
@@ -69,6 +69,18 @@ class Schedule:
 
     def conserves(self, model: Target) -> set[str]:
         return set.intersection(*(set(each.contract(model).conserves) for each in self.kernels))
+
+    def recorded(self, model: Target) -> Observables:
+        """Every kernel's own series. One whose names are taken adds its number, as in `dH_2`."""
+        every = Observables(())
+        for number, kernel in enumerate(self.kernels, 1):
+            own = kernel.recorded(model)
+            suffix = f"_{number}" * bool({*own.measured} & {*every.measured})
+            every += Observables(
+                tuple(name + suffix for name in own.measured),
+                auxiliary=tuple(name + suffix for name in own.auxiliary),
+            )
+        return every
 
     def builder(self, model: Target) -> Callable[[Chain], Pass]:
         builders = [repeating(each, model) for each in self.kernels]

@@ -27,6 +27,7 @@ from certmc.errors import InputError
 from certmc.lattices.waves import Wave, longest_waves, staggered_wave, stripe_waves
 from certmc.models.base import Observables, State, named
 from certmc.models.callables import one_number
+from certmc.models.on_lattice import OnLattice
 
 if TYPE_CHECKING:
     from certmc.models.thermal import LatticeModel
@@ -78,11 +79,8 @@ def _waves(model: "LatticeModel", of_overlap: bool) -> dict[str, tuple[list[Wave
 def observables(model: "LatticeModel") -> Observables:
     """In the order of `probe`'s columns. Those that need two copies come last."""
     sites, beta, asked = model.site_count, model.inverse_temperature, model.measure
-    for name in model.observe:
-        if not name.isidentifier():
-            raise InputError(f"observe: {name!r} must be made of letters, digits and underscores")
     parts = [_order(name, sites, beta) for name in ("staggered", "stripe") if name in asked]
-    parts += [_length(model, of_overlap=False), Observables(tuple(sorted(model.observe)))]
+    parts += [_length(model, of_overlap=False), observed(model)]
     if "overlap" in asked:
         overlap = Observables(
             measured=("q",),
@@ -94,6 +92,21 @@ def observables(model: "LatticeModel") -> Observables:
         )
         parts += [overlap, _length(model, of_overlap=True)]
     return functools.reduce(operator.add, parts)
+
+
+def observed(model: OnLattice) -> Observables:
+    """The user's own functions."""
+    for name in model.observe:
+        if not name.isidentifier():
+            raise InputError(f"observe: {name!r} must be made of letters, digits and underscores")
+    return Observables(tuple(sorted(model.observe)))
+
+
+def observing(model: OnLattice, state: State) -> list[Routine]:
+    """The probe of the user's own functions, if there are any."""
+    if not model.observe:
+        return []
+    return [from_python(functools.partial(_observe, model, state), state.faults, (int,))]
 
 
 def _length(model: "LatticeModel", of_overlap: bool) -> Observables:
@@ -108,9 +121,7 @@ def _length(model: "LatticeModel", of_overlap: bool) -> Observables:
 def probe(model: "LatticeModel", state: State) -> Routine:
     """The state's own probe, followed by whatever else the model asks of one copy."""
     probes = [state.probe, *wave_probes(model, state.embed, model.embedding_size, of_overlap=False)]
-    if model.observe:
-        probes.append(from_python(functools.partial(_observe, model, state), state.faults, (int,)))
-    return in_a_row(probes)
+    return in_a_row(probes + observing(model, state))
 
 
 def wave_probes(
@@ -136,7 +147,7 @@ def in_a_row(probes: list[Routine]) -> Routine:
     return keeping(_in_a_row.bind(_Probes(handles(probes), len(probes))), probes)
 
 
-def _observe(model: "LatticeModel", state: State, address: int) -> float:
+def _observe(model: OnLattice, state: State, address: int) -> float:
     out = (ctypes.c_double * len(model.observe)).from_address(address)
     for column, (name, function) in enumerate(sorted(model.observe.items())):
         out[column] = one_number(function(model.configuration(state.read().copy())), name)

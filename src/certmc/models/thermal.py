@@ -2,23 +2,20 @@
 
 import abc
 import functools
-from collections.abc import Callable, Mapping
 from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
 from pydantic import Field, model_validator
-from pydantic.json_schema import SkipJsonSchema
 
 from certmc.compute.team import Team
 from certmc.errors import InputError
 from certmc.lattices import fragments
 from certmc.lattices.families import Family, named_family
-from certmc.lattices.lattice import Lattice
 from certmc.lattices.stencil import Stencil, stencil_of
 from certmc.models import further
-from certmc.models.base import Observables, State, Target
-from certmc.models.callables import not_stored, source_of
+from certmc.models.base import Observables, State
 from certmc.models.couplings import Interaction
+from certmc.models.on_lattice import OnLattice
 from certmc.spec import AnyCase, Real
 
 COUPLING_LIMIT = 1e100
@@ -37,10 +34,9 @@ class SmallSystems(NamedTuple):
     omitted: list[str]  # terms too large for any of them
 
 
-class LatticeModel(Target):
+class LatticeModel(OnLattice):
     """The weight exp(-beta H). Its first measurement is `energy_per_site`."""
 
-    lattice: Lattice
     temperature: Real | None = Field(
         default=None, ge=1 / COUPLING_LIMIT, description="Or give `beta`."
     )
@@ -48,14 +44,6 @@ class LatticeModel(Target):
     measure: tuple[Annotated[further.Name, AnyCase], ...] = Field(
         default=(), description="Further built-in observables."
     )
-    observe: SkipJsonSchema[dict[str, Callable[[np.ndarray], float]]] = Field(
-        default={},
-        exclude=True,
-        description="Functions of a configuration, measured at every draw.",
-    )
-
-    def __init__(self, lattice: Any = None, **fields: Any) -> None:
-        super().__init__(**fields if lattice is None else {"lattice": lattice, **fields})
 
     @model_validator(mode="after")
     def _check_thermal(self) -> Self:
@@ -77,25 +65,9 @@ class LatticeModel(Target):
     def __hash__(self) -> int:
         return hash((self.kind, self.lattice, self.inverse_temperature))
 
-    def record(self) -> dict[str, Any]:
-        sources = {name: source_of(function) for name, function in self.observe.items()}
-        return super().record() | {"lattice": self.lattice.record(), "observe": sources}
-
-    @classmethod
-    def from_record(cls, record: Mapping[str, Any]) -> Self:
-        return cls(**{**record, "observe": dict.fromkeys(record["observe"], not_stored)})
-
     @property
     def inverse_temperature(self) -> float:
         return 1 / self.temperature if self.temperature else self.beta or 0.0
-
-    @property
-    def site_count(self) -> int:
-        return self.lattice.site_count
-
-    @property
-    def fallible(self) -> bool:
-        return self.opaque or bool(self.observe)
 
     @property
     def table_bytes(self) -> int:
@@ -177,16 +149,6 @@ class LatticeModel(Target):
         state = self.own_state(team, reference)
         state.energy_probe, state.probe = state.probe, further.probe(self, state)
         return state
-
-    @functools.cached_property
-    def bare(self) -> Self:
-        """The same distribution, with nothing further to measure."""
-        return self.variant(measure=(), observe={}) if self.measure or self.observe else self
-
-    @property
-    def system_name(self) -> str:
-        """How a certificate names this model as a system that it checked."""
-        return ("" if self.lattice.subset else "the ") + self.lattice.describe()
 
     def small_systems(self, size: int) -> SmallSystems:
         """Models of about `size` sites that between them hold every kind of term."""

@@ -12,6 +12,7 @@ from certmc.ensemble.store import Record, Store
 from certmc.errors import InputError
 from certmc.exact.weights import energies
 from certmc.models.base import Target
+from certmc.models.on_lattice import OnLattice
 from certmc.models.thermal import LatticeModel
 from certmc.rng.keys import ALLOCATION, GENERATOR
 from certmc.runner.job import Job
@@ -73,12 +74,12 @@ def _end(value: Any) -> str:
 
 def _same_functions(store: Store, model: Target) -> bool:
     """Whether a user's functions still give what they gave for the chains' last states."""
-    if not (model.fallible and isinstance(model, LatticeModel) and store.draws):
+    if not (model.fallible and isinstance(model, OnLattice) and store.draws):
         return True
     ensemble = Ensemble(store, model)
     configurations = ensemble.last_configurations()
     now = {name: list(map(function, configurations)) for name, function in model.observe.items()}
-    if model.opaque:
+    if model.opaque and isinstance(model, LatticeModel):
         states = np.array([model.values_of(each) for each in configurations])
         now["energy_per_site"] = list(energies(model, states) / model.site_count)
     histories = {name: ensemble.history(name)[:, -1] for name in now}

@@ -52,7 +52,12 @@ class Plan:
         for asked, record in zip(self.schedules, records, strict=True):
             pairs = zip(asked.kernels, record["kernels"], strict=True)
             schedules.append(
-                replace(asked, kernels=tuple(type(each)(**fields) for each, fields in pairs))
+                replace(
+                    asked,
+                    kernels=tuple(
+                        each if each.frozen else type(each)(**fields) for each, fields in pairs
+                    ),
+                )
             )
         return Plan(target, tuple(schedules))
 

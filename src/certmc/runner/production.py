@@ -7,7 +7,7 @@ import numpy as np
 
 from certmc.ensemble.provenance import environment
 from certmc.ensemble.store import Store
-from certmc.kernels.compose import counters
+from certmc.kernels.compose import collectors, counters
 from certmc.kernels.exchange import LadderSchedule
 from certmc.kernels.schedule import Schedule
 from certmc.rng.draws import POSITION
@@ -26,6 +26,9 @@ class Production:
         self._job, self._chains, self._store = job, chains, store
         self._bound = chains.streams(seed, Purpose.PRODUCTION)
         self._passes = list(map(schedule.builder(chains.model), self._bound))
+        self._observables = chains.model.observables
+        if isinstance(schedule, Schedule):
+            self._observables += schedule.recorded(chains.model)
         self._earlier_counts = 0 * self._counts()
         self._pending: list[Chunk] = []
         # On one thread, other runs may be using this process's other threads.
@@ -40,7 +43,10 @@ class Production:
         settings, done = self._job.settings, self._store.draws
         steps = [each.move.routine for each in self._passes]
         draws = range(done, settings.draws)
-        chunks = self._chains.advance(self._bound, steps, draws, settings.thin, settings.save_every)
+        extras = [collectors(each.move) for each in self._passes]
+        chunks = self._chains.advance(
+            self._bound, steps, draws, settings.thin, settings.save_every, extras
+        )
         # A user's function can fail in mid-chunk, so then the last whole state is always kept.
         fallible, snapshot = self._job.model.fallible, None
         try:
@@ -88,7 +94,7 @@ class Production:
             series, configurations = (
                 np.concatenate(parts, axis=1) for parts in zip(*chunks, strict=True)
             )
-            measured = self._chains.model.observables.split(series)
+            measured = self._observables.split(series)
             arrays |= {f"draws.{name}": each for name, each in measured.items()}
             arrays["configurations"] = configurations
             count, saved = series.shape[1], configurations.shape[1]

@@ -5,7 +5,7 @@ Every decision rests on counted work and on the samples, so the seed fixes the o
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from certmc.kernels.base import Builder, Chain, Trial
 from certmc.kernels.compose import counters, in_order
 from certmc.kernels.exchange import LadderSchedule
 from certmc.kernels.schedule import Schedule
-from certmc.models.base import State, Target
+from certmc.models.base import Start, State, Target
 from certmc.rng.keys import Purpose
 from certmc.runner.chains import Chains
 from certmc.runner.job import Settings
@@ -76,6 +76,12 @@ class Warmup:
         return Trial(
             np.concatenate(series, axis=1), totals[counts.WORK] / max(1, draws * len(moves))
         )
+
+    def relax(self, builder: Builder, draws: int) -> None:
+        if self._settings.start in get_args(Start) and self._settings.warmup != 0:
+            learners, self._bound = self._bound, self._every
+            self.trial([builder], draws, keep=False)
+            self._bound = learners
 
     def moved_to(self, model: Target, label: str, states: Sequence[State]) -> "Warmup":
         """This warm-up, going on from these states under a similar model, with new streams."""
