@@ -62,7 +62,6 @@ def test_a_run_file_is_the_python_call(tmp_path, text):
         ('"swendsen_wang"', '"swendsen"', "move: must be 'wolff'"),
         ('"square"', '"sqare"', "kind: must be 'chain'"),
         ('kind = "ising"', "", "kind is missing"),
-        ('kind = "ising"', 'kind = "custom"', "built in Python"),
         ("2.5", "2,5", "line 8.*decimal point"),
         ("2.5", "-2.5", "temperature: must be"),
         ("draws = 50", "draws = 50.5", "draws: must be a valid integer"),

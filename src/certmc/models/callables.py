@@ -10,10 +10,13 @@ from typing import Any
 import numpy as np
 
 from certmc.errors import InputError
+from certmc.user_files import FileFunction
 
 
 def source_of(function: Callable[..., Any]) -> str:
     """The function's source, then the plain numbers and strings that it reads from outside."""
+    if isinstance(function, FileFunction):
+        return function.source
     parameters: dict[str, Any] = {}
     if isinstance(function, functools.partial):
         parameters = {"arguments": function.args, **function.keywords}

@@ -2,11 +2,11 @@
 
 import functools
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any, Literal, Self
 
 import numpy as np
-from pydantic import Field, FilePath, field_validator
+from pydantic import Field, field_validator
 
 from certmc.compute.team import Team
 from certmc.digests import file_digest
@@ -19,28 +19,26 @@ from certmc.models.spins import SpinModel
 from certmc.models.thermal import SmallSystems
 from certmc.rng.keys import Purpose, derive_key
 from certmc.spec import Real
+from certmc.user_files import UserFiles, UserFunction
 
 _VALUE_LIMIT = 16
 
 
 @MODELS.register
 class Model(SpinModel):
-    """Any Hamiltonian on finitely many values a site. It is available from Python only.
+    """Any Hamiltonian on finitely many values a site.
 
     `energy` takes a configuration, shaped like the lattice, and returns the total H. NaN or +inf
     rejects the configuration.
     """
 
-    in_run_files = False
     kind: Literal["custom"] = "custom"
     values: tuple[Real, ...] = Field(default=(1.0, -1.0), min_length=2, max_length=_VALUE_LIMIT)
-    energy: Callable[[np.ndarray], float] = Field(exclude=True)
+    energy: UserFunction = Field(exclude=True, description='In a run file, "file.py:function".')
     version: str = Field(
         default="", description="Change it when the energy changes in an unseen way."
     )
-    depends_on: tuple[FilePath, ...] = Field(
-        default=(), exclude=True, description="Files that it reads."
-    )
+    depends_on: UserFiles = Field(default=(), exclude=True, description="Files that it reads.")
 
     @field_validator("values")
     @classmethod

@@ -22,6 +22,7 @@ from certmc.runner.job import Job, Settings
 from certmc.runner.scan import SCANNABLE, Grid, Scan, read_axes, with_values
 from certmc.runner.tempering import Tempering
 from certmc.spec import Spec, fold_keys, unknown
+from certmc.user_files import Folder, beside
 
 _TABLES = (*SCANNABLE, "scan")
 
@@ -59,7 +60,8 @@ def read(source: str | Path | Mapping[str, Any]) -> Job | Scan:
 def _job_or_scan(
     given: Mapping[str, Any], directory: Path, digest: str | None, place: str
 ) -> Job | Scan:
-    with _within(place):
+    folder = Folder(directory, {})
+    with _within(place), beside(folder):
         tables = fold_keys(given)
         for name in tables:
             if name not in _TABLES:
@@ -70,7 +72,7 @@ def _job_or_scan(
             return _job(tables, directory, digest)
 
     def job_at(values: Values) -> Job:
-        with _within(place), _within(f"at {label(values)}:"):
+        with _within(place), _within(f"at {label(values)}:"), beside(folder):
             return _as_point(_job(with_values(tables, values), directory, digest), values)
 
     return Scan(axes, job_at)
@@ -104,7 +106,7 @@ def _job(tables: Mapping[str, Any], directory: Path, digest: str | None) -> Job:
         if ladder and ladder.parameter in THERMAL and not fields.keys() & set(THERMAL):
             fields[ladder.parameter] = ladder.coldest
         if not MODELS.lookup(fields.get("kind")).in_run_files:
-            raise InputError("this kind of model is built in Python. Use mc.Model and mc.sample")
+            raise InputError("this kind of model is built in Python. Use mc.sample")
         if "lattice" in fields:
             raise InputError("the lattice has a table of its own, [lattice]")
         model = MODELS.build(fields | {"lattice": lattice})
