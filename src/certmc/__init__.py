@@ -5,6 +5,8 @@ from certmc.analysis.estimates import Estimate, estimate
 from certmc.api import certify, compare, load, run, sample
 from certmc.certification import defects, vector_defects, vector_gates  # noqa: F401
 from certmc.certification.certificate import Certificate, CertificateError
+from certmc.certification.fields import defects as field_defects
+from certmc.certification.fields import gates as _field_gates  # noqa: F401 - registers
 from certmc.certification.markov import stationary_law
 from certmc.certification.moves import acceptance, energy, energy_changes, transition_matrix
 from certmc.ensemble.campaign import Campaign
@@ -17,6 +19,10 @@ from certmc.exact.enumeration import Enumeration
 from certmc.exact.kaufman import kaufman
 from certmc.kernels import embedded as _embedded  # noqa: F401 - registers its kernels
 from certmc.kernels.clusters import SwendsenWang, Wolff
+from certmc.kernels.fields import clusters as _field_clusters  # noqa: F401 - registers
+from certmc.kernels.fields.hastings import MetropolisHastings
+from certmc.kernels.fields.hmc import HMC
+from certmc.kernels.fields.winding import Winding
 from certmc.kernels.kawasaki import Kawasaki
 from certmc.kernels.local import HeatBath, Metropolis
 from certmc.kernels.overrelax import Overrelax
@@ -36,13 +42,17 @@ from certmc.lattices.named import (
 from certmc.models.blume_capel import BlumeCapel
 from certmc.models.clock import Clock
 from certmc.models.custom import Model
+from certmc.models.fields.gauge import Gauge
+from certmc.models.fields.phi4 import Phi4
 from certmc.models.ising import Ising, Term
 from certmc.models.potts import Potts
 from certmc.models.vector import Vector
+from certmc.runner import field_defaults as _field_defaults  # noqa: F401 - registers
 from certmc.runner import multistate_defaults as _multistate_defaults  # noqa: F401 - registers
 from certmc.runner import vector_defaults  # noqa: F401
 
 __all__ = [
+    "HMC",
     "SLMC",
     "BlumeCapel",
     "Campaign",
@@ -53,6 +63,7 @@ __all__ = [
     "Ensemble",
     "Enumeration",
     "Estimate",
+    "Gauge",
     "HeatBath",
     "InputError",
     "IntegrityError",
@@ -60,14 +71,17 @@ __all__ = [
     "Kawasaki",
     "Lattice",
     "Metropolis",
+    "MetropolisHastings",
     "Model",
     "Overrelax",
+    "Phi4",
     "Potts",
     "Schedule",
     "StoppedError",
     "SwendsenWang",
     "Term",
     "Vector",
+    "Winding",
     "Wolff",
     "acceptance",
     "certify",
@@ -79,6 +93,7 @@ __all__ = [
     "energy",
     "energy_changes",
     "estimate",
+    "field_defects",
     "graph",
     "honeycomb",
     "hypercubic",

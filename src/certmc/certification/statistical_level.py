@@ -84,6 +84,7 @@ def applied(state: State, move: Routine, starts: np.ndarray) -> np.ndarray:
     rows = np.array(starts, state.values.dtype, order="C")
     data = _Replicas(move, state.adopt, state.expose, state.values, state.values.nbytes)
     _apply_to_rows.bind(data)(rows.ctypes.data, len(rows))
+    state.raise_faults()
     return rows
 
 
@@ -115,12 +116,18 @@ def briefly(schedule: Schedule, repeats: int) -> Schedule:
 
 
 def examine(
-    system: Target, name: str, schedule: Schedule, starts: np.ndarray, battery: Battery, key: int
+    system: Target,
+    name: str,
+    schedule: Schedule,
+    starts: np.ndarray,
+    battery: Battery,
+    key: int,
+    excess: Callable[[np.ndarray], np.ndarray] | None = None,
 ) -> tuple[list[Evidence], Finding]:
     """Paired tests of invariance, and the finding on coverage.
 
     If a start is exact and the kernel invariant, any bounded function has the same mean before and
-    after, however slowly the kernel mixes.
+    after, however slowly the kernel mixes. `excess` is as for `against_mean`.
     """
     statistics = battery(starts)
     names = [each for each, values in statistics.items() if np.ptp(values) > _ROUNDING]
@@ -141,6 +148,8 @@ def examine(
         drift = _SPAN * changes[worst].mean()
         witness = f"{label} shifts {names[worst]} by {drift:+.2g} standard deviations"
         evidence.append(Evidence("stationarity", wealths[worst], len(names), name, witness))
+        if excess:
+            evidence.append(mean_evidence("closed_form", excess(ends), name, label))
     stuck = [each for each, changed in zip(names, moved, strict=True) if not changed]
     witness = f"{stuck[:1] and stuck[0]} never changed, from any of {len(before.T):,} starts"
     return evidence, finding("coverage", len(stuck), name, witness)
@@ -156,10 +165,14 @@ def against_mean(
 ) -> Iterator[Evidence]:
     """`excess` is a statistic less its exact mean, and lies in [-1, 1]."""
     for label, ends in outcomes(system, schedule, starts, key):
-        values = excess(ends)
-        errors = values.mean() / (values.std() / np.sqrt(len(values)))
-        witness = f"{label} misses the exact mean by {errors:+.3g} standard errors"
-        yield Evidence("closed_form", betting.log_wealths(values[None])[0], 1, name, witness)
+        yield mean_evidence("closed_form", excess(ends), name, label)
+
+
+def mean_evidence(gate: str, values: np.ndarray, name: str, label: str) -> Evidence:
+    """Against a mean of zero, for independent values in [-1, 1]."""
+    errors = values.mean() / (values.std() / np.sqrt(len(values)) or 1.0)
+    witness = f"{label} misses the exact mean by {errors:+.3g} standard errors"
+    return Evidence(gate, betting.log_wealths(values[None])[0], 1, name, witness)
 
 
 def addresses(system: Target, name: str, schedule: Schedule, passes: int, key: int) -> Finding:

@@ -3,12 +3,13 @@
 import math
 from typing import Any
 
-from certmc.compute.reals import Reals, split_exponent
+from certmc.compute.reals import Reals, below, root, split_exponent, where
 from certmc.compute.routine import portable
 
 _LN2 = 0.6931471805599453
 _ODD = tuple(2 / (2 * order + 3) for order in range(10))  # of 2 artanh, after its first term
 _SINE = tuple((-1) ** (order + 1) / math.factorial(2 * order + 3) for order in range(8))
+_TANGENT = tuple((-1) ** order / (2 * order + 1) for order in range(8))
 _COSINE = tuple((-1) ** (order + 1) / math.factorial(2 * order + 2) for order in range(8))
 
 
@@ -41,3 +42,14 @@ def circle(turns: Reals) -> tuple[Reals, Reals]:
     sine = quarter + quarter * x * _polynomial(x, _SINE)
     cosine, sine = (cosine - sine) * (cosine + sine), 2.0 * sine * cosine
     return (cosine - sine) * (cosine + sine), 2.0 * sine * cosine
+
+
+@portable
+def angle(cosine: Reals, sine: Reals) -> Reals:
+    """Of a point on the unit circle, between -pi and pi, within 1e-12."""
+    left = below(cosine, 0.0)
+    tangent = sine / (1.0 + where(left, -cosine, cosine))
+    for _ in range(2):  # halves the angle
+        tangent = tangent / (1.0 + root(1.0 + tangent * tangent))
+    acute = 8.0 * tangent * _polynomial(tangent * tangent, _TANGENT)
+    return where(left, where(below(sine, 0.0), -math.pi - acute, math.pi - acute), acute)

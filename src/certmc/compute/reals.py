@@ -50,7 +50,7 @@ def _shuffled(builder: Any, first: Any, second: Any, lanes: Any) -> Any:
     return builder.shuffle_vector(first, second, ir.VectorType(_INDEX, len(lanes))(list(lanes)))
 
 
-def _widened(context: Any, builder: Any, value: Any, kind: Any, target: Any) -> Any:
+def widened(context: Any, builder: Any, value: Any, kind: Any, target: Any) -> Any:
     if isinstance(kind, RealsType):
         return value
     value = context.cast(builder, value, kind, types.float64)
@@ -63,7 +63,7 @@ def _widened(context: Any, builder: Any, value: Any, kind: Any, target: Any) -> 
 def _lanewise(combine: Callable[..., Any]) -> Callable[..., Any]:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         target, pairs = _common(*signature.args), zip(values, signature.args, strict=True)
-        return combine(builder, *(_widened(context, builder, *pair, target) for pair in pairs))
+        return combine(builder, *(widened(context, builder, *pair, target) for pair in pairs))
 
     return emit
 
@@ -175,8 +175,8 @@ def where(_context: Any, _lanes: Any, chosen: Any, other: Any) -> Any:
         bits = builder.trunc(values[0], ir.IntType(_width(kind)))
         return builder.select(
             builder.bitcast(bits, _shaped(ir.IntType(1), kind)),
-            _widened(context, builder, values[1], chosen, kind),
-            _widened(context, builder, values[2], other, kind),
+            widened(context, builder, values[1], chosen, kind),
+            widened(context, builder, values[2], other, kind),
         )
 
     return kind(types.int64, chosen, other), emit
@@ -193,6 +193,36 @@ def total(_context: Any, value: Any) -> Any:
         return builder.extract_element(lanes, _INDEX(0))
 
     return types.float64(value), _lanewise(add if _width(value) > 1 else lambda _b, each: each)
+
+
+@intrinsic
+def permuted(_context: Any, value: Any, order: Any) -> Any:
+    """Eight lanes, each taken from the lane that `order` names there."""
+
+    def emit(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        result, row = values[0], builder.extract_value(values[1], 0)
+        for lane in map(_INDEX, range(WIDTH)):
+            taken = builder.extract_element(values[0], builder.extract_element(row, lane))
+            result = builder.insert_element(result, taken, lane)
+        return result
+
+    return value(value, order), emit
+
+
+@intrinsic
+def write_all(_context: Any, doubles: Any, _lanes: Any, parts: Any) -> Any:
+    """Write a tuple of values one after another, in the given lanes alone."""
+
+    def emit(_context: Any, builder: Any, _signature: Any, values: Any) -> None:
+        kind = _shaped(_DOUBLE, parts[0])
+        bits = builder.trunc(values[1], ir.IntType(kind.count))
+        flags = builder.bitcast(bits, _shaped(ir.IntType(1), parts[0]))
+        for index in range(len(parts)):
+            place = _place(builder, (values[0], _WORD(index * kind.count)), kind)
+            new, old = builder.extract_value(values[2], index), builder.load(place, align=8)
+            builder.store(builder.select(flags, new, old), place, align=8)
+
+    return types.void(doubles, types.int64, parts), emit
 
 
 @intrinsic

@@ -19,8 +19,8 @@ _FEWEST_ROUND_TRIPS = 2  # for each chain
 _FEWEST_TUNNELLINGS = 20
 
 
-def own_doubts(ensemble: "Ensemble") -> Iterator[str]:
-    warmup, guides = ensemble.store.founding["warmup"], ensemble.model.observables.guides
+def frozen_topology(ensemble: "Ensemble") -> Iterator[str]:
+    """A chain that keeps to one sector misses the others in every observable."""
     for name, share in ensemble.model.observables.charges.items():
         changes = np.count_nonzero(np.diff(ensemble.history(name)))
         if changes < _FEWEST_TUNNELLINGS <= share * ensemble.chains * ensemble.draws / 10:
@@ -28,6 +28,10 @@ def own_doubts(ensemble: "Ensemble") -> Iterator[str]:
                 f"topology is frozen: {name} changed {changes} times; add a winding kernel, "
                 "as the default schedule does"
             )
+
+
+def own_doubts(ensemble: "Ensemble") -> Iterator[str]:
+    warmup, guides = ensemble.store.founding["warmup"], ensemble.model.observables.guides
     if warmup["settled"] is False and ensemble.draws <= warmup["draws"]:
         # A run no longer than the warm-up that failed can only seem settled by luck.
         yield (

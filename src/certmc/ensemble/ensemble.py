@@ -12,7 +12,7 @@ from certmc.analysis.estimates import Estimate, derive, estimate
 from certmc.certification.certificate import Certificate
 from certmc.digests import json_digest
 from certmc.ensemble.configurations import Configurations
-from certmc.ensemble.doubts import ladder_doubts, own_doubts
+from certmc.ensemble.doubts import frozen_topology, ladder_doubts, own_doubts
 from certmc.ensemble.folder import Folder
 from certmc.ensemble.store import Store
 from certmc.errors import InputError
@@ -200,7 +200,13 @@ class Ensemble:
     def _ladder_doubt(self) -> str | None:
         return next(ladder_doubts(self), None)
 
+    @functools.cached_property
+    def _frozen(self) -> str | None:
+        return next(frozen_topology(self), None)
+
     def _guarded(self, found: Estimate) -> Estimate:
+        if self._frozen:
+            return found.distrusted(self._frozen, True)
         return found.distrusted(self._doubt, True) if found.reliable and self._doubt else found
 
 

@@ -155,3 +155,16 @@ def open_plane_draws(
         left, bottom, right = links[:, :-1, row, 1], links[:, :-1, row, 0], links[:, 1:, row, 1]
         links[:, :-1, row + 1, 0] = dagger(each @ left) @ bottom @ right
     return links
+
+
+def small_torus_draws(
+    rng: np.random.Generator, count: int, shape: Sequence[int], colours: int, beta: float
+) -> np.ndarray:
+    """Those of the open plane, kept by the plaquettes that close it. Only for a small beta."""
+    found: list[np.ndarray] = []
+    while sum(map(len, found)) < count:
+        links = open_plane_draws(rng, 4 * count, shape, colours, beta)
+        closing = ~_present(shape, (False, False), 0, 1)
+        action = beta * (1 - trace(plaquettes(links, 0, 1)).real)[:, closing].sum(axis=1)
+        found.append(links[rng.exponential(size=len(links)) > action])
+    return np.concatenate(found)[:count]

@@ -91,6 +91,7 @@ class Kernel(Spec, abc.ABC):
     repeat: Integer = Field(default=1, ge=1, le=2**40, description="Applications in each pass.")
     unit: ClassVar[str]  # what one application is
     bytes_per_site: ClassVar[int] = 0  # working memory for each chain
+    fallible: ClassVar[bool] = False  # whether it calls a function of the user's
     own_counts: ClassVar[tuple[str, ...]] = ()  # kept from `counts.OWN` on, in place of move sizes
 
     @abc.abstractmethod
@@ -135,7 +136,8 @@ class Kernel(Spec, abc.ABC):
 
     def label(self) -> str:
         defaults = {name: field.default for name, field in type(self).model_fields.items()}
-        given = {key: each for key, each in self.record().items() if each != defaults[key]}
+        record = self.record().items()
+        given = {key: each for key, each in record if getattr(self, key) != defaults[key]}
         return f"{self.kind}({', '.join(f'{key}={_short(each)}' for key, each in given.items())})"
 
 

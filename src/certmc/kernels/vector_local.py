@@ -7,13 +7,10 @@ from dataclasses import replace
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
-from pydantic import Field
 
-from certmc.errors import InputError
 from certmc.kernels import counts
-from certmc.kernels.acceptance import Rule
-from certmc.kernels.base import Builder, Chain, Contract, Kernel, Move, Pilot, specialises
-from certmc.kernels.compose import counters
+from certmc.kernels.base import Builder, Chain, Contract, Kernel, Move, specialises
+from certmc.kernels.continuous import ColourSweep, TunedStep
 from certmc.kernels.local import HeatBath, LocalKernel, Metropolis
 from certmc.kernels.overrelax import Overrelax
 from certmc.kernels.sweep import Update, sweeps
@@ -23,16 +20,13 @@ from certmc.models.base import Target
 from certmc.models.vector import Vector
 from certmc.models.vector_fields import Couplings, Plain, Wide
 from certmc.models.vector_state import GRAIN, VectorState
-from certmc.spec import Real
 
 SPHERES: dict[str, Any] = {
     "reference_measure": "the uniform measure on each site's sphere",
     "numerics": "double precision; real uniforms of 52 bits; chances realised exactly",
 }
 _SINGLE_ION = "min(1, r) on the single-ion term alone"
-_TARGET_ACCEPTANCE = 0.4
 _LARGEST_STEP = 16.0  # the proposal is then all but uniform
-_TUNING_ROUNDS, _TUNING_PROPOSALS = 10, 2000
 
 
 def vector_model(model: Target) -> Vector:
@@ -85,15 +79,7 @@ class VectorSweep(Kernel):
         return build
 
 
-class _Refreshing(VectorSweep, LocalKernel):
-    def resolve(self, model: Target) -> Self:
-        if self.order == "random":
-            raise InputError(
-                'vector spins are swept by colour. Use order = "fixed", or "palindromic" for a '
-                "reversible sweep"
-            )
-        return self.replace(order=self.order or "fixed")
-
+class _Refreshing(VectorSweep, ColourSweep):
     def contract(self, model: Target) -> Contract:
         geometry = "a density on the sphere; no Jacobian"
         return LocalKernel.contract(self, model).replace(geometry=geometry, **SPHERES)
@@ -105,21 +91,11 @@ class _Refreshing(VectorSweep, LocalKernel):
 
 
 @specialises(Metropolis, Vector)
-class VectorMetropolis(_Refreshing, Metropolis):
-    """Turn a spin towards a random direction. No proposal is certain, so none needs damping."""
+class VectorMetropolis(_Refreshing, TunedStep):
+    """Turn a spin towards a random direction."""
 
     kind: Literal["metropolis"] = "metropolis"
-    scale: Real | None = Field(default=None, gt=0, le=0.99)  # type: ignore[assignment]
-    step: Real | None = Field(default=None, gt=0, le=1e100)
     follows_field = False
-
-    @property
-    def rule(self) -> Rule:
-        return Rule(False, self.scale or 1.0)
-
-    @property
-    def frozen(self) -> bool:
-        return self.step is not None
 
     def proposal(self) -> tuple[Any, ...]:
         assert self.step
@@ -132,31 +108,13 @@ class VectorMetropolis(_Refreshing, Metropolis):
             coverage="a few steps reach any direction",
         )
 
-    def learn(self, pilot: Pilot) -> tuple[Self, dict[str, Any]]:
-        """Scale the step towards an acceptance of 0.4, from the width of a harmonic well."""
-        if self.frozen:
-            return self, {}
-        model = vector_model(pilot.model)
+    def step_range(self, model: Vector) -> tuple[float, float]:
+        """From the width of a harmonic well."""
         stiffness = model.inverse_temperature * model.strongest_coupling
-        step = 1 / math.sqrt(max(stiffness, _LARGEST_STEP**-2))
-        work = self.component_work * model.components * model.site_count
-        enough = max(pilot.share(0.0, 1.0), _TUNING_PROPOSALS // model.site_count)
-        draws = min(enough, pilot.share(1 / _TUNING_ROUNDS, work))
-        for _ in range(_TUNING_ROUNDS):
-            acceptance = self.replace(step=step)._acceptance(pilot, draws)
-            step = min(step * max(acceptance / _TARGET_ACCEPTANCE, 0.25), _LARGEST_STEP)
-        return self.replace(step=float(f"{step:.3g}")), {}
+        return 1 / math.sqrt(max(stiffness, _LARGEST_STEP**-2)), _LARGEST_STEP
 
-    def _acceptance(self, pilot: Pilot, draws: int) -> float:
-        build, moves = self.builder(pilot.model), []
-
-        def noted(chain: Chain) -> Move:
-            moves.append(build(chain))
-            return moves[-1]
-
-        pilot.trial([noted], draws)
-        totals = np.sum([each for move in moves for each in counters(move)], axis=0)
-        return float(totals[counts.ACCEPTED] / totals[counts.PROPOSALS] / self.rule.scale)
+    def sweep_work(self, model: Vector) -> int:
+        return self.component_work * model.components * model.site_count
 
 
 @specialises(HeatBath, Vector)

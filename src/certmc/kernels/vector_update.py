@@ -6,10 +6,10 @@ import numpy as np
 
 from certmc.compute.intrinsics import atomic_add, bit_count, lowest_bit, offset, opaque, scratch
 from certmc.compute.lanes import BLOCK, WIDTH
-from certmc.compute.reals import Reals, lane_count, total, where, write
+from certmc.compute.reals import lane_count, total, where
 from certmc.compute.routine import Pointer, method, portable, routine
 from certmc.kernels import counts
-from certmc.kernels.acceptance import Rule, acceptance_chance
+from certmc.kernels.lane_acceptance import decide_lanes
 from certmc.models.local_sums import Order
 from certmc.models.vector_fields import (
     BATCH_ROOM,
@@ -23,12 +23,10 @@ from certmc.models.vector_fields import (
     gather,
     single_ion_change,
 )
-from certmc.rng.chance import threshold_of
 from certmc.rng.continuous import Addresses
-from certmc.rng.draws import Source, bernoulli_at, bernoulli_group, fetch
+from certmc.rng.draws import Source, fetch
 
 _DIGIT_ROOM = BLOCK + LANES
-_THRESHOLD_ROOM = LANES + WIDTH
 _propose = method("propose")
 
 
@@ -64,34 +62,11 @@ def update_vectors(data: VectorUpdate, first: int, end: int, base: int) -> float
                     fetched = at.first & -BLOCK
                     fetch(data.source, fetched, digits)
                 change += data.beta * single_ion_change(batch, couplings)
-                taken = _decide(at, offset(digits, at.first - fetched), change, data.scale)
+                taken = decide_lanes(at, offset(digits, at.first - fetched), change, data.scale)
             accepted += bit_count(taken)
             _scatter(batch, data.values, offset(order.sites, start), taken)
     atomic_add(offset(data.counts, counts.ACCEPTED), accepted)
     return 0.0
-
-
-@portable
-def _decide(at: Addresses, leading: Pointer, log_ratios: Reals, scale: float) -> int:
-    """The lanes that pass the Metropolis test."""
-    chances, thresholds = scratch(LANES, np.float64), scratch(_THRESHOLD_ROOM, np.int16)
-    write(chances, 0, log_ratios)
-    for lane in range(opaque(lane_count(log_ratios))):  # a constant would unroll, not vectorise
-        chances[lane] = acceptance_chance(chances[lane], Rule(False, scale))
-        thresholds[lane] = threshold_of(chances[lane])
-    taken, tied = 0, False
-    for lane in range(0, at.size, WIDTH):
-        events, singly = bernoulli_group(
-            at.source, offset(leading, lane), offset(thresholds, lane), min(WIDTH, at.size - lane)
-        )
-        taken, tied = taken | events << lane, tied | singly
-    if tied:
-        taken = 0
-        for lane in range(at.size):
-            address, chance = at.first + lane, offset(chances, lane)
-            event = bernoulli_at(at.source, address, leading[lane], thresholds[lane], chance, True)
-            taken |= event << lane
-    return taken
 
 
 @portable

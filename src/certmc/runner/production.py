@@ -27,7 +27,9 @@ class Production:
         self._bound = chains.streams(seed, Purpose.PRODUCTION)
         self._passes = list(map(schedule.builder(chains.model), self._bound))
         self._observables = chains.model.observables
+        self._fallible = job.model.fallible
         if isinstance(schedule, Schedule):
+            self._fallible |= any(each.fallible for each in schedule.kernels)
             self._observables += schedule.recorded(chains.model)
         self._earlier_counts = 0 * self._counts()
         self._pending: list[Chunk] = []
@@ -48,10 +50,10 @@ class Production:
             self._bound, steps, draws, settings.thin, settings.save_every, extras
         )
         # A user's function can fail in mid-chunk, so then the last whole state is always kept.
-        fallible, snapshot = self._job.model.fallible, None
+        snapshot = None
         try:
             for chunk in chunks:
-                snapshot = self._snapshot() if fallible else None
+                snapshot = self._snapshot() if self._fallible else None
                 self._pending.append(chunk)
                 done += chunk.series.shape[1]
                 watch.progress("Sampling", done, settings.draws)

@@ -1,0 +1,1 @@
+"""Moves of continuous fields."""

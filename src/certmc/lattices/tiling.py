@@ -1,0 +1,151 @@
+"""A right-angled lattice cut into eight blocks, one for each SIMD lane.
+
+A *tile* is the same site of every block, so its neighbour is another tile, unless that lies across
+the blocks' edges. Then the lanes are permuted. A side need not divide evenly: a shorter block, or
+a lattice too small for eight, leaves lanes idle. The cut depends on the shape alone.
+"""
+
+import functools
+import itertools
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from certmc.compute import lanes
+from certmc.compute.intrinsics import offset, opaque
+from certmc.compute.lanes import WIDTH
+from certmc.compute.reals import permuted, read, where, write, zero_lanes
+from certmc.compute.routine import Pointer, portable
+
+EVERY_LANE = (1 << WIDTH) - 1
+_EDGE_COST = 0.1  # of a tile that lies on one axis's edge, relative to any tile
+
+
+class Hops(NamedTuple):
+    """Where each tile finds its neighbours at some displacements."""
+
+    entries: Pointer  # (tile, displacement): a tile, or the complement of a place in `recipes`
+    displacements: int
+    recipes: Pointer  # the lanes' order; then pairs of a tile and its lanes, until no lanes
+
+
+class Tiling:
+    def __init__(self, shape: tuple[int, ...], wraps: tuple[bool, ...]) -> None:
+        self.shape, self.wraps, self.cuts = shape, wraps, _cuts(shape)
+        self.block = tuple(-(-side // cut) for side, cut in zip(shape, self.cuts, strict=True))
+        self.tiles, axes = math.prod(self.block), len(shape)
+        # By axis, the coordinate of each (site of a block, block), or -1.
+        lines = [_line(side, cut) for side, cut in zip(shape, self.cuts, strict=True)]
+        sites, inside = np.zeros(self.block + self.cuts, np.int32), np.ones((), bool)
+        for axis, line in enumerate(lines):
+            spread = np.expand_dims(line, [at for at in range(2 * axes) if at % axes != axis])
+            sites, inside = sites * shape[axis] + spread, inside & (spread >= 0)
+        self.sites = np.full((self.tiles, WIDTH), -1, np.int32)  # by tile and lane; -1 where idle
+        self.sites[:, : math.prod(self.cuts)] = np.where(inside, sites, -1).reshape(self.tiles, -1)
+        self.masks = self.lanes_of(np.ones(shape, bool))
+        self.places = np.empty(shape, np.int64)  # by site: its tile times eight, plus its lane
+        self.places.ravel()[self.sites[self.sites >= 0]] = np.flatnonzero(self.sites >= 0)
+
+    def lanes_of(self, chosen: np.ndarray) -> np.ndarray:
+        """For each tile, the lanes whose sites are chosen in an array of the lattice's shape."""
+        return _bits(np.append(chosen.ravel(), False)[self.sites])
+
+    def spread(self, numbers: np.ndarray) -> np.ndarray:
+        """One number a site, as (tile, lane). Idle lanes get zero."""
+        return np.asarray(np.append(numbers.ravel(), 0)[self.sites])
+
+    @functools.cached_property
+    def colours(self) -> np.ndarray:
+        """By tile. Neighbouring sites are never of one colour."""
+        sides = zip(self.shape, self.cuts, self.block, self.wraps, strict=True)
+        even = all(
+            side % (2 * cut) == 0 or (cut == 1 and not wraps) for side, cut, _, wraps in sides
+        )
+        steps = np.indices(self.block).reshape(len(self.block), -1)
+        # Else a block's first site gets a third colour, so that it may follow any other site.
+        return np.asarray(steps.sum(0) % 2 if even else ((1 + steps % 2) * (steps > 0)).sum(0) % 3)
+
+    def hops(self, displacements: Sequence[Sequence[int]]) -> Hops:
+        """A neighbour beyond an open boundary is read as zeros."""
+        entries, recipes, used = np.empty((self.tiles, len(displacements)), np.int32), [], 0
+        for column, displacement in enumerate(displacements):
+            places = np.append(self._displaced(displacement), -1)[self.sites]
+            entries[:, column] = first = places[:, 0] // WIDTH
+            plain = (places == first[:, None] * WIDTH + np.arange(WIDTH)) | (self.sites < 0)
+            edge = ~plain.all(axis=1) | (first < 0)
+            recipes.append(_recipes(places[edge]))
+            entries[edge, column] = ~(used + recipes[-1].shape[1] * np.arange(edge.sum()))
+            used += recipes[-1].size
+        flat = np.concatenate([[0], *(each.ravel() for each in recipes)])[1:].astype(np.int32)
+        return Hops(entries, len(displacements), flat)
+
+    def _displaced(self, displacement: Sequence[int]) -> np.ndarray:
+        places = np.roll(self.places, np.negative(displacement), range(len(self.shape)))
+        for axis, step in enumerate(displacement):
+            if step and not self.wraps[axis]:
+                np.moveaxis(places, axis, 0)[slice(-step, None) if step > 0 else slice(-step)] = -1
+        return places
+
+
+tiling_of = functools.lru_cache(maxsize=8)(Tiling)
+
+
+def _cuts(shape: tuple[int, ...]) -> tuple[int, ...]:
+    """Blocks along each axis. Each is two sites long or more, so no tile holds two neighbours."""
+
+    def cost(cuts: tuple[int, ...]) -> float:
+        block = [-(-side // cut) for side, cut in zip(shape, cuts, strict=True)]
+        edges = sum(1 / side for side, cut in zip(block, cuts, strict=True) if cut > 1)
+        return math.prod(block) * (1 + _EDGE_COST * edges)
+
+    every = itertools.product(*(range(min(WIDTH, max(1, side // 2)), 0, -1) for side in shape))
+    return min((cuts for cuts in every if math.prod(cuts) <= WIDTH), key=cost)
+
+
+def _line(side: int, cut: int) -> np.ndarray:
+    starts = -(-np.arange(cut + 1, dtype=np.int32) * side // cut)
+    line = np.add.outer(np.arange(starts[1], dtype=np.int32), starts[:-1])
+    return np.where(line < starts[1:], line, -1)
+
+
+def _bits(flags: np.ndarray) -> np.ndarray:
+    return np.packbits(flags, axis=-1, bitorder="little")[..., 0]
+
+
+def _recipes(places: np.ndarray) -> np.ndarray:
+    tiles, columns = places // WIDTH, list((places % WIDTH).T)
+    while True:
+        source = tiles.max(axis=1, initial=0)
+        taken = tiles == source[:, None]
+        columns += [source, _bits(taken)]
+        if not taken.any() and len(columns) > WIDTH + 2:
+            return np.column_stack(columns)
+        tiles = np.where(taken, -1, tiles)
+
+
+@portable
+def neighbour(
+    hops: Hops, hop: int, field: Pointer, stride: int, size: int, spare: Pointer
+) -> Pointer:
+    """Where `size` groups of lanes are, for entry `hop` of the table. They may be put in `spare`.
+
+    `field` points to the same groups of tile 0, and tiles lie `stride` doubles apart.
+    """
+    entry = hops.entries[hop]
+    if entry >= 0:
+        return offset(field, entry * stride)
+    recipe, like = offset(hops.recipes, ~entry), zero_lanes(WIDTH)
+    order, recipe = lanes.load(recipe, 0), offset(recipe, WIDTH)
+    source, chosen = offset(field, recipe[0] * stride), recipe[1]
+    for index in range(size):
+        moved = permuted(read(source, index * WIDTH, like), order)
+        write(spare, index * WIDTH, where(chosen, moved, like))
+    while recipe[3]:
+        recipe = offset(recipe, 2)
+        source, chosen = offset(field, recipe[0] * stride), recipe[1]
+        for index in range(opaque(size)):
+            moved = permuted(read(source, index * WIDTH, like), order)
+            write(spare, index * WIDTH, where(chosen, moved, read(spare, index * WIDTH, like)))
+    return spare

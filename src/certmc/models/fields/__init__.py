@@ -1,0 +1,1 @@
+"""Continuous fields on right-angled lattices: a real scalar, and gauge links."""

@@ -1,0 +1,22 @@
+"""The schedule for a field that names no kernel."""
+
+from certmc.kernels.base import Kernel
+from certmc.kernels.clusters import SwendsenWang
+from certmc.kernels.fields.winding import Winding
+from certmc.kernels.local import HeatBath
+from certmc.kernels.overrelax import Overrelax
+from certmc.models.fields.gauge import Gauge
+from certmc.models.fields.phi4 import Phi4
+from certmc.runner.defaults import default_kernels
+
+
+@default_kernels.register
+def _for_scalars(model: Phi4) -> list[Kernel]:
+    """Clusters carry the sign across the lattice, and between the wells."""
+    return [HeatBath(), Overrelax(), SwendsenWang()]
+
+
+@default_kernels.register
+def _for_links(model: Gauge) -> list[Kernel]:
+    reflections = [Overrelax(repeat=model.dimension)] * (model.dimension > 1)
+    return [HeatBath(), *reflections, *[Winding()] * model.has_windings]
