@@ -11,6 +11,8 @@ from certmc.certification.markov import stationary_law
 from certmc.certification.moves import acceptance, energy, energy_changes, transition_matrix
 from certmc.ensemble.campaign import Campaign
 from certmc.ensemble.ensemble import Ensemble
+from certmc.ensemble.gauge_files.reading import GaugeFile, read_gauge
+from certmc.ensemble.gauge_files.writing import write_gauge
 from certmc.ensemble.reweighted import reweight
 from certmc.ensemble.verification import verify
 from certmc.errors import CertmcError, InputError, IntegrityError, StoppedError
@@ -64,6 +66,7 @@ __all__ = [
     "Enumeration",
     "Estimate",
     "Gauge",
+    "GaugeFile",
     "HeatBath",
     "InputError",
     "IntegrityError",
@@ -100,6 +103,7 @@ __all__ = [
     "kagome",
     "kaufman",
     "load",
+    "read_gauge",
     "reweight",
     "run",
     "sample",
@@ -109,4 +113,5 @@ __all__ = [
     "triangular",
     "vector_defects",
     "verify",
+    "write_gauge",
 ]

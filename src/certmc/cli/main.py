@@ -17,8 +17,10 @@ from certmc.ensemble import campaign, verification
 from certmc.ensemble.comparison import FALSE_ALARM
 from certmc.ensemble.ensemble import Ensemble
 from certmc.ensemble.folder import Folder
+from certmc.ensemble.gauge_files.reading import read_gauge
 from certmc.ensemble.summary import record_analysis
 from certmc.errors import CertmcError, InputError, StoppedError
+from certmc.report.gauge_files import gauge_file_text
 from certmc.report.tables import campaign_text, comparison_text
 from certmc.report.terminal import notes, watching
 from certmc.report.text import certificate_text, summary_text
@@ -149,6 +151,21 @@ def verify(directory: Directory, as_json: Json = False) -> None:
         text = "Verified {files} files, holding {draws:,} draws a chain.\n"
         text += "identity {identity}\ntip      {tip}"
         _show(as_json, report, text.format(**report))
+
+
+@app.command()
+def inspect(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A NERSC or ILDG gauge file.")],
+    shape: Annotated[
+        str | None, typer.Option(help="Such as 4,4,4,8, time last. A bare ILDG record needs it.")
+    ] = None,
+    group: Annotated[str | None, typer.Option(help="u1, su2 or su3.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Verify another code's gauge file, and print its shape and plaquette."""
+    with _reporting(as_json):
+        found = read_gauge(file, shape, group)
+        _show(as_json, found.record(), gauge_file_text(found))
 
 
 @app.command()

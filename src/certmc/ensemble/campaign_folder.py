@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from certmc.digests import json_digest
-from certmc.ensemble.folder import HEAD, LOCK, PARTIAL, Folder
+from certmc.ensemble.atomic import PARTIAL
+from certmc.ensemble.folder import HEAD, LOCK, Folder
 from certmc.ensemble.store import Record
 from certmc.errors import InputError, IntegrityError
 

@@ -4,7 +4,6 @@ import contextlib
 import hashlib
 import io
 import json
-import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -12,13 +11,13 @@ from typing import Any
 import h5py
 
 from certmc.digests import canonical, file_digest, json_digest
+from certmc.ensemble.atomic import PARTIAL, atomic_file
 from certmc.ensemble.store import Arrays, Record, Store
 from certmc.errors import CertmcError, InputError, IntegrityError
 
 FORMAT, VERSION = "certmc ensemble", 1
 HEAD, FOUNDING, SUMS, LOCK = "head.json", "identity.json", "SHA256SUMS", ".lock"
 SEGMENTS, ANALYSES = "segments", "analyses"
-PARTIAL = ".partial"
 
 
 def segment_name(index: int, suffix: str) -> str:
@@ -185,22 +184,11 @@ class Folder(Store):
     def write(self, name: str, content: bytes | memoryview) -> None:
         """Make a file appear whole and durably, or not at all."""
         target = self.path / name
-        partial = target.with_name(target.name + PARTIAL)
         try:
             target.parent.mkdir(exist_ok=True)
-            with partial.open("wb") as file:
+            with atomic_file(target) as file:
                 file.write(content)
-                file.flush()
-                os.fsync(file.fileno())
-            partial.replace(target)
-            directory = os.open(target.parent, os.O_RDONLY)
-            try:
-                os.fsync(directory)
-            finally:
-                os.close(directory)
         except OSError as error:
-            with contextlib.suppress(OSError):
-                partial.unlink()
             raise CertmcError(
                 f"cannot write {target}: {error.strerror}. All that was committed is intact; "
                 "mend the cause and run the same command again"

@@ -8,6 +8,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from certmc.lattices.batches import batches
+
 _SPAN = 9.0  # standard deviations of an eigenvalue's angle; beyond lies e^-40 of the weight
 
 
@@ -34,9 +36,21 @@ def plaquettes(links: np.ndarray, mu: int, nu: int) -> np.ndarray:
 
 
 def mean_plaquette(links: np.ndarray) -> float:
-    """<Re tr P> / N of one periodic configuration."""
-    planes = itertools.combinations(range(links.shape[-3]), 2)
-    return float(np.mean([trace(plaquettes(links, *plane)).real.mean() for plane in planes]))
+    """<Re tr P> / N of one periodic configuration, which may fill most of memory."""
+    shape, total = links.shape[:-3], 0.0
+    planes = list(itertools.combinations(range(len(shape)), 2))
+    for sites in batches(shape):
+        steps = [
+            (*sites[:mu], (sites[mu] + 1) % side, *sites[mu + 1 :]) for mu, side in enumerate(shape)
+        ]
+        here, *beyond = (np.moveaxis(links[each], 0, -1).copy() for each in (sites, *steps))
+        for plane in planes:
+            paths = (
+                np.einsum("ijs,jks->iks", here[mu], beyond[mu][nu])
+                for mu, nu in (plane, plane[::-1])
+            )
+            total += np.vdot(*paths).real
+    return float(total / (np.prod(shape) * len(planes) * links.shape[-1]))
 
 
 def _present(shape: Sequence[int], wraps: Sequence[bool], *axes: int) -> np.ndarray:

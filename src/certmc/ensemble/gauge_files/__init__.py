@@ -1,0 +1,1 @@
+"""Gauge fields in the files of other codes: NERSC and ILDG."""
