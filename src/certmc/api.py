@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from certmc.certification.certificate import Certificate
-from certmc.ensemble import comparison
+from certmc.ensemble import comparison, exporting
 from certmc.ensemble.campaign import Campaign
 from certmc.ensemble.campaign_folder import is_campaign
 from certmc.ensemble.ensemble import Ensemble
@@ -79,6 +79,33 @@ def compare(
     Either may be a folder. Campaigns and ladders are compared wherever their targets coincide.
     """
     return comparison.compare(_ensembles(first), _ensembles(second), false_alarm)
+
+
+def export(
+    source: Ensemble | str | Path,
+    format: str,
+    to: str | Path,
+    draws: slice | str | None = None,
+    *,
+    precision: int | str = 64,
+    overwrite: bool = False,
+) -> list[Path]:
+    """Write an ensemble in another program's format, and return the files.
+
+    Parameters
+    ----------
+    format
+        `"nersc"` or `"ildg"`: one file for each stored configuration, in the folder `to`.
+    draws
+        A slice of each chain's history, such as `slice(100, 200)` or `"100:200"`.
+    """
+    opened = load(source) if isinstance(source, str | Path) else source
+    if not isinstance(opened, Ensemble):
+        raise InputError(
+            f"export takes one ensemble, not {opened!r:.60}. For a campaign, name the folder of "
+            "one of its points"
+        )
+    return exporting.export(opened, format, Path(to), draws, precision, overwrite)
 
 
 def certify(

@@ -16,6 +16,7 @@ from certmc.certification.certificate import Certificate, CertificateError
 from certmc.ensemble import campaign, verification
 from certmc.ensemble.comparison import FALSE_ALARM
 from certmc.ensemble.ensemble import Ensemble
+from certmc.ensemble.exporting import EXPORTERS
 from certmc.ensemble.folder import Folder
 from certmc.ensemble.gauge_files.reading import read_gauge
 from certmc.ensemble.summary import record_analysis
@@ -166,6 +167,25 @@ def inspect(
     with _reporting(as_json):
         found = read_gauge(file, shape, group)
         _show(as_json, found.record(), gauge_file_text(found))
+
+
+@app.command()
+def export(
+    directory: Annotated[Path, typer.Argument(metavar="DIR", help="The folder of an ensemble.")],
+    format: Annotated[str, typer.Option(help=f"One of: {', '.join(EXPORTERS)}.")],
+    to: Annotated[Path, typer.Option(help="The folder to write the files to.")],
+    draws: Annotated[
+        str | None, typer.Option(metavar="A:B", help="From draw A up to B, counted from 0.")
+    ] = None,
+    precision: Annotated[str, typer.Option(help="64 bits, or 32.")] = "64",
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace existing files.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Write an ensemble's stored configurations in another code's format."""
+    with _reporting(as_json):
+        files = api.export(directory, format, to, draws, precision=precision, overwrite=overwrite)
+        written = f"{len(files):,} files to {to}" if len(files) > 1 else files[0]
+        _show(as_json, {"files": list(map(str, files))}, f"Wrote {written}")
 
 
 @app.command()

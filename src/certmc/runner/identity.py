@@ -16,6 +16,7 @@ from certmc.models.on_lattice import OnLattice
 from certmc.models.thermal import LatticeModel
 from certmc.rng.keys import ALLOCATION, GENERATOR
 from certmc.runner.job import Job
+from certmc.runner.starts import start_has_changed
 
 _ELSEWHERE = 'Choose another folder; with start = "{path}" the new run begins where this one ended'
 
@@ -57,6 +58,11 @@ def check_same(store: Store, job: Job, seed: int) -> None:
         raise InputError(
             f"{store.path} holds a different run: its {field} is {_end(old)}, not {_end(new)}. "
             f"{remedy}"
+        )
+    if start_has_changed(job, stored["warm_start"]):
+        raise InputError(
+            f"{store.path} holds a different run: its start, {job.settings.start}, has changed "
+            "since, as its checksum shows. Put the old file back, or choose another folder"
         )
     if stored["witnesses"] != job.model.witnesses(seed) or not _same_functions(store, job.model):
         raise InputError(

@@ -38,7 +38,7 @@ class Settings(Spec):
     )
     start: str | tuple[float, ...] = Field(
         default="separated",
-        description="separated, hot, cold, an ensemble's path, or each site's value.",
+        description="separated, hot, cold, an ensemble, a gauge file, or each site's value.",
     )
     schedule: Annotated[Order, AnyCase] = Field(
         default="ordered",

@@ -106,7 +106,7 @@ def test_nothing_is_overwritten_even_if_it_appears_meanwhile(monkeypatch):
         mc.write_gauge(path, field())
     with pytest.raises(mc.InputError, match="already exists"):
         mc.write_gauge(path, field())
-    with pytest.raises(mc.InputError, match="not a folder"):
+    with pytest.raises(mc.InputError, match="Not a directory"):
         mc.write_gauge(path / "b.ildg", field())
     assert (names(), path.read_text()) == (["a.ildg"], "theirs")
 

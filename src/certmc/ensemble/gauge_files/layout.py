@@ -9,8 +9,9 @@ import numpy as np
 
 from certmc.errors import IntegrityError
 from certmc.lattices.batches import batches
+from certmc.models.fields import groups
 
-COLOURS = {"u1": 1, "su2": 2, "su3": 3}
+COLOURS = {name: int(group.element.colours) for name, group in groups.GROUPS.items()}
 GROUPS = {colours: group for group, colours in COLOURS.items()}
 
 

@@ -43,7 +43,7 @@ def write_gauge(
     """
     path, array = Path(path), _array(links)
     name = _format(path, format)
-    layout = checked_layout(array.shape, name, precision)
+    layout = _layout(array.shape, name, precision)
     if not (isinstance(ensemble, str) and re.fullmatch(r"[\w./+-]{1,200}", ensemble, re.ASCII)):
         raise InputError(f"ensemble must be up to 200 letters, digits and ./+-_, not {ensemble!r}")
     if not (isinstance(sequence_number, int | np.integer) and 0 <= sequence_number < 2**63):
@@ -63,7 +63,7 @@ def write_gauge(
     return path
 
 
-def checked_layout(shape: tuple[int, ...], format: str, precision: int | str) -> Layout:
+def _layout(shape: tuple[int, ...], format: str, precision: int | str) -> Layout:
     """How an array of this shape would be stored, if the format can hold it."""
     if str(precision).lower() not in _PRECISIONS:
         raise unknown("precision", precision, _PRECISIONS)
@@ -78,13 +78,19 @@ def checked_layout(shape: tuple[int, ...], format: str, precision: int | str) ->
 
 
 def require_vacant(path: Path, overwrite: bool) -> None:
-    for parent in path.parents:
-        if parent.is_file():
-            raise InputError(f"{parent} is a file, not a folder. Choose another path")
-    if path.exists() and not path.is_file():
+    try:
+        path.lstat()
+    except FileNotFoundError:
+        return
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}. Choose another path") from None
+    if not path.is_file():
         raise InputError(f"{path} exists, and is not a file. Choose another path")
-    if not overwrite and (path.exists() or path.is_symlink()):
-        raise InputError(f"{path} already exists. Choose another path, or pass overwrite")
+    if not overwrite:
+        raise InputError(
+            f"{path} already exists. Choose another path, or replace it with --overwrite "
+            "(in Python, overwrite=True)"
+        )
 
 
 def _array(links: Any) -> np.ndarray:
