@@ -1,7 +1,7 @@
 """Checks of forces and integrators, as plain functions of arrays."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import TypeAlias
 
 import numpy as np
@@ -30,10 +30,12 @@ def determinant(function: Callable[[np.ndarray], np.ndarray], nudges: np.ndarray
     return float(np.linalg.det(np.array(columns) / (2 * nudges[:, None])))
 
 
-def observed_order(coarse: Sequence[float], fine: Sequence[float], rounding: float) -> float:
-    """From dH of the same trajectories, with a step and with half of it.
+def observed_order(changes: np.ndarray, rounding: float) -> float:
+    """From dH of some trajectories (rows), with a step that halves from each column to the next.
 
-    If H is conserved to within `rounding`, no order can be seen, and it is infinite.
+    It is judged at the finest steps whose dH is well above `rounding`, and is infinite if there are
+    none. The better of two halvings counts, since two orders can cancel at one step.
     """
-    sizes = [math.hypot(*each) / math.sqrt(len(each)) for each in (coarse, fine)]
-    return math.inf if sizes[1] <= rounding else math.log2(max(sizes[0], rounding) / sizes[1])
+    sizes = np.sqrt(np.mean(np.square(changes), axis=0))
+    resolved = sizes[~(sizes < 100 * rounding)]
+    return float(np.max(-np.diff(np.log2(resolved[-3:])))) if len(resolved) > 2 else math.inf

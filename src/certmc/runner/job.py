@@ -58,6 +58,8 @@ class Settings(Spec):
             and all(isinstance(row, list | tuple) for row in start)
         ):
             start = [value for row in start for value in row]
+        if isinstance(start, list | tuple) and any(isinstance(each, complex) for each in start):
+            return [part for each in start for part in (each.real, each.imag)]
         return start
 
 

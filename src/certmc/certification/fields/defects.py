@@ -10,8 +10,9 @@ from certmc.kernels.fields.hmc import HMC, Terms, own_terms
 from certmc.kernels.fields.integrators import Program
 from certmc.kernels.fields.local import GaugeHeatBath, GaugeOverrelax, ScalarHeatBath
 from certmc.kernels.fields.trajectory import Parts
-from certmc.kernels.fields.update import field_state
+from certmc.kernels.fields.update import Turn, field_state, propose
 from certmc.models.fields.base import FieldModel
+from certmc.models.fields.groups import Value, scaled
 
 
 def _scaled(model: FieldModel, factor: float) -> Any:
@@ -109,6 +110,25 @@ class MissingStaples(GaugeOverrelax):
     """Reflects as if the plaquettes that wrap round the first axis were absent."""
 
     theory = MissingBoundary.theory
+
+
+class _Swelling(NamedTuple):
+    inner: Any
+    factor: float
+
+    @staticmethod
+    def propose(swelling: "_Swelling", theory: Any, old: Value, around: Value, turn: Turn) -> Any:
+        new, log_ratio = propose(swelling.inner, theory, old, around, turn)
+        return scaled(swelling.factor, new), log_ratio
+
+
+class Swollen(GaugeOverrelax):
+    """Multiplies each reflected link by 1 + `excess`."""
+
+    excess: float = 1e-9
+
+    def reflection(self, hits: int) -> Any:
+        return _Swelling(super().reflection(hits), 1 + self.excess)
 
 
 def one_sector(values: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, float]:

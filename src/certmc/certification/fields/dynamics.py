@@ -19,8 +19,8 @@ from certmc.models.fields.base import FieldModel
 from certmc.rng.stream import stream
 
 _UNUSED = "no kernel is hmc"
-_DIRECTIONS, POINTS = 2, 5
-_FORCE_NUDGE, NUDGE, _ORDER_STEP = 3e-3, 1e-5, 0.4  # all over the fastest frequency
+_DIRECTIONS, POINTS, _REFINEMENTS = 2, 5, (1, 2, 4, 8, 16, 32)
+_FORCE_NUDGE, NUDGE, _ORDER_STEP = 3e-3, 2e-5, 0.8  # all over the fastest frequency
 
 CHECKS = {
     "force": Check(
@@ -144,10 +144,12 @@ class Trajectories:
         step, rounding = _ORDER_STEP / system.frequency, 0.0
         for values in points:
             momentum = self.begin(values, rng)
-            changes.append([self.change(values, momentum, 3 * k, step / k) for k in (1, 2)])
-            rounding = max(rounding, 1e-14 * (abs(self.parts.action()) + system.freedom))
-        coarse, fine = zip(*changes, strict=True)
-        seen = hamiltonian.observed_order(coarse, fine, rounding)
+            changes.append([self.change(values, momentum, 2 * k, step / k) for k in _REFINEMENTS])
+            terms = (
+                abs(self.parts.action()) + system.freedom + system.frequency**2 * values @ values
+            )
+            rounding = max(rounding, 1e-15 * terms)
+        seen = hamiltonian.observed_order(np.array(changes), rounding)
         claimed = SCHEMES[str(self.kernel.integrator)].order
         witness = f"dH of {self.kernel.label()} goes as the step to the power {seen:.2f}"
         shortfall = 0.0 if seen > claimed else claimed - seen

@@ -163,6 +163,8 @@ class Gauge(FieldModel):
             given = np.asarray(configuration, np.complex128)
         except (TypeError, ValueError):
             raise InputError(wrong) from None
+        if given.shape == (2 * math.prod(shape),):  # as a run's `start` lists complex numbers
+            given = given[::2] + 1j * given[1::2]
         if given.shape not in (shape, (math.prod(shape),)):
             raise InputError(f"{wrong}, not {given.shape}")
         given = given.reshape(-1, self.colours, self.colours)
