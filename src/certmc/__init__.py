@@ -2,7 +2,7 @@
 
 from certmc.analysis.diagnosis import diagnose
 from certmc.analysis.estimates import Estimate, estimate
-from certmc.api import certify, compare, export, load, run, sample
+from certmc.api import assert_certified, certify, compare, export, load, run, sample
 from certmc.certification import defects, vector_defects, vector_gates  # noqa: F401
 from certmc.certification.certificate import Certificate, CertificateError
 from certmc.certification.fields import defects as field_defects
@@ -87,6 +87,7 @@ __all__ = [
     "Winding",
     "Wolff",
     "acceptance",
+    "assert_certified",
     "certify",
     "chain",
     "compare",

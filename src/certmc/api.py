@@ -1,6 +1,6 @@
 """The calls that start a run, and those that open what it wrote."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -109,9 +109,23 @@ def export(
 
 
 def certify(
-    subject: Target | RunFile, kernel: Kernels = None, **options: Any
+    subject: Target | RunFile | Callable[..., Any], kernel: Kernels = None, **options: Any
 ) -> Certificate | ScanCertificate:
-    """The certificate alone, for a model and its kernels, or for a run file."""
+    """The certificate alone: for a model and its kernels, a run file, or your own sampler.
+
+    A sampler is a function `step(state, rng)`. Say what it should sample in one of four ways:
+
+    - `states=` and `log_weight=`, to enumerate it exactly;
+    - `draw=`, where `draw(rng)` samples the target exactly, to test it statistically;
+    - `log_weight=` and `bounds=`, for the same test in up to three dimensions;
+    - `reference=` and `starts=`, to compare it with another sampler.
+    """
+    if callable(subject) and not isinstance(subject, Target | type):
+        from certmc.certification.samplers.routes import certify_step
+
+        if kernel is not None:
+            raise InputError("name what follows a step, as in certify(step, states=..., ...)")
+        return certify_step(subject, options)
     if isinstance(subject, str | Path | Mapping) and kernel is None:
         job, execution = read(subject), Execution(**options)
     else:
@@ -120,6 +134,19 @@ def certify(
         if isinstance(job, Scan):
             return certify_scan(job, execution, progress)
         return certify_job(job, execution, progress)
+
+
+def assert_certified(subject: Any, *, proved: bool = False, **options: Any) -> Certificate:
+    """For tests: `certify`, and raise AssertionError unless it passes, with `proved` by proof."""
+    __tracebackhide__ = True  # so that pytest shows the caller's line
+    certificate = certify(subject, **options)
+    if not isinstance(certificate, Certificate):
+        raise InputError("a scan has many certificates. Assert mc.certify(...).passed instead")
+    if not certificate.passed:
+        raise AssertionError(f"{certificate.problems[0]}\n\n{certificate.table()}")
+    if proved and not getattr(certificate, "proved", False):
+        raise AssertionError(f"a proof was asked for, but the claim is: {certificate.claim}")
+    return certificate
 
 
 def _ensembles(source: Draws) -> list[Ensemble]:

@@ -36,10 +36,27 @@ def log_wealths(values: np.ndarray) -> np.ndarray:
     return np.where(np.isnan(wealths), np.inf, wealths)
 
 
+class Account:
+    """Rows of values that come in batches. By Ville's inequality, one may stop after any batch."""
+
+    def __init__(self, rows: int) -> None:
+        self._logs = np.zeros((len(_STAKES), rows))
+        self.log_wealths = np.zeros(rows)  # the most so far, at any stake
+
+    def stake(self, values: np.ndarray) -> None:
+        self._logs += [np.log1p(stake * values).sum(axis=1) for stake in _STAKES]
+        self.log_wealths = np.maximum(self.log_wealths, self._logs.max(axis=0))
+
+
+def log_wealth_at(value: float, tests: int) -> float:
+    """What one of so many tests must reach, for its finding to have this value."""
+    return value * math.log(10) + math.log(len(_STAKES) * tests)
+
+
 def findings(evidence: Sequence[Evidence]) -> list[Finding]:
     """Each value is -log10 of a bound on the p-value, corrected for every test and stake tried."""
-    tried = len(_STAKES) * sum(each.tests for each in evidence)
+    even = log_wealth_at(0, sum(each.tests for each in evidence) or 1)
     return [
-        finding(gate, max(0.0, (log_wealth - math.log(tried)) / math.log(10)), ran_on, witness)
+        finding(gate, max(0.0, (log_wealth - even) / math.log(10)), ran_on, witness)
         for gate, log_wealth, _, ran_on, witness in evidence
     ]

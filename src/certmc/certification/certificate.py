@@ -1,13 +1,18 @@
 """A certificate, and the gates that it is made of."""
 
+import html
+import json
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
 
+from certmc.columns import aligned, number
 from certmc.errors import CertmcError
 from certmc.kernels.base import Contract
 from certmc.spec import Spec
 
 Stage = Literal["invariance", "coverage"]
+_LEFT = 'style="text-align:left"'
+_SHADES = {"pass": "#2a24", "fail": "#e335", "not checked": "none"}  # they suit dark themes too
 
 
 class Gate(Spec):
@@ -100,10 +105,13 @@ class Certificate(Spec):
             for name, gate in self.gates.items()
             if gate.status == "fail"
         ]
+        skipped: dict[str | None, list[str]] = {}
+        for name, gate in self.gates.items():
+            if gate.mandatory and gate.status == "not checked":
+                skipped.setdefault(gate.cause, []).append(name)
         return failed or [
-            f"{name} was not checked: {gate.cause}"
-            for name, gate in self.gates.items()
-            if gate.mandatory and gate.status == "not checked"
+            f"{', '.join(names)} {'were' if names[1:] else 'was'} not checked: {cause}"
+            for cause, names in skipped.items()
         ]
 
     def record(self) -> dict[str, Any]:
@@ -112,6 +120,43 @@ class Certificate(Spec):
     @classmethod
     def from_record(cls, record: dict[str, Any]) -> "Certificate":
         return cls(**{key: value for key, value in record.items() if key != "passed"})
+
+    def __bool__(self) -> bool:
+        """So that `assert certificate` cannot pass by mistake."""
+        return self.passed
+
+    def rows(self) -> list[tuple[str, ...]]:
+        """The gates as a table of text, with its header."""
+        rows: list[tuple[str, ...]] = [
+            (
+                name,
+                gate.status,
+                number(gate.value, ".2g"),
+                number(gate.threshold, "g"),
+                (gate.cause or "") if gate.status == "not checked" else gate.checks,
+            )
+            for name, gate in self.gates.items()
+        ]
+        return [("gate", "status", "value", "limit", "what"), *rows]
+
+    def table(self) -> str:
+        """Every gate, and then the verdict, for a terminal."""
+        gap = self.passed and self.spectral_gap
+        performance = [f"Smallest spectral gap of one pass: {gap:.3g}"] if gap else []
+        return "\n".join([*aligned(self.rows()), "", str(self), *performance])
+
+    def to_json(self) -> str:
+        return json.dumps(self.record(), indent=2, allow_nan=False)
+
+    def _repr_html_(self) -> str:
+        """For notebooks."""
+        header, *rows = self.rows()
+        lines = ["<tr>" + "".join(f"<th {_LEFT}>{cell}</th>" for cell in header) + "</tr>"]
+        for row in rows:
+            cells = "".join(f"<td {_LEFT}>{html.escape(cell)}</td>" for cell in row)
+            lines.append(f'<tr style="background:{_SHADES[row[1]]}">{cells}</tr>')
+        verdict = f'<pre style="white-space:pre-wrap">{html.escape(str(self))}</pre>'
+        return f"{verdict}<table>{''.join(lines)}</table>"
 
     def __str__(self) -> str:
         verdict = f"Certificate passed: {self.claim}" if self.passed else "Certificate FAILED"

@@ -1,6 +1,6 @@
 """The exact gates: on small systems with the user's couplings, by enumerating the kernel."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -148,13 +148,17 @@ def _coverage(
     for sector in range(sectors.max() + 1):
         states = np.flatnonzero(sectors == sector)
         within = matrix[np.ix_(states, states)]
-        classes = np.unique(markov.communicating_classes(within))
-        first, last = (_show(exact, states[each]) for each in (classes[0], classes[-1]))
-        witness = f"{len(classes)} classes; {first} and {last} do not communicate"
-        yield finding("coverage", len(classes), name, witness)
-        if len(classes) == 1:
-            period = markov.period(within)
-            yield finding("aperiodicity", period, name, f"the chain has period {period}")
+        yield from coverage(within, lambda each: _show(exact, states[each]), name)  # noqa: B023
+
+
+def coverage(matrix: np.ndarray, show: Callable[[int], str], name: str) -> Iterator[Finding]:
+    classes = np.unique(markov.communicating_classes(matrix))
+    first, last = show(classes[0]), show(classes[-1])
+    witness = f"{len(classes)} classes; {first} and {last} do not communicate"
+    yield finding("coverage", len(classes), name, witness)
+    if len(classes) == 1:
+        period = markov.period(matrix)
+        yield finding("aperiodicity", period, name, f"the chain has period {period}")
 
 
 def _show(exact: Enumeration, state: int) -> str:

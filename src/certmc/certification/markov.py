@@ -7,6 +7,10 @@ import numpy as np
 from certmc.errors import InputError
 
 _NEGLIGIBLE_FLOW = 1e-30  # relative to the rarer of its two states; keeps clear of underflow
+_DENSE_STATES = (
+    1024  # up to here, squaring the matrix takes less time than importing SciPy's graphs
+)
+_BLOCK = 64
 
 
 def stationarity_residuals(matrix: np.ndarray, law: np.ndarray) -> np.ndarray:
@@ -24,6 +28,11 @@ def balance_residuals(matrix: np.ndarray, law: np.ndarray) -> np.ndarray:
 
 def communicating_classes(matrix: np.ndarray) -> np.ndarray:
     """For each state, the first state that it can both reach and be reached from."""
+    if len(matrix) > _DENSE_STATES:
+        from scipy.sparse.csgraph import connected_components
+
+        labels = connected_components(matrix > 0, connection="strong")[1]
+        return np.asarray(np.unique(labels, return_index=True)[1][labels])
     reach = (matrix > 0) | np.eye(len(matrix), dtype=bool)
     for _ in range(len(matrix).bit_length()):
         steps = reach.astype(np.float32)
@@ -55,9 +64,14 @@ def stationary_law(matrix: np.ndarray) -> np.ndarray:
     reduced = np.array(matrix, float)
     if communicating_classes(reduced).any():
         raise InputError("the matrix has several communicating classes, so no one stationary law")
-    for last in range(len(reduced) - 1, 0, -1):
-        reduced[:last, last] /= reduced[last, :last].sum()
-        reduced[:last, :last] += np.outer(reduced[:last, last], reduced[last, :last])
+    for stop in range(len(reduced), 1, -_BLOCK):
+        start = max(stop - _BLOCK, 1)  # the states before it are updated once a block
+        for last in range(stop - 1, start - 1, -1):
+            reduced[:last, last] /= reduced[last, :last].sum()
+            column, row = reduced[:last, last], reduced[last, :last]
+            reduced[start:last, :last] += np.outer(column[start:], row)
+            reduced[:start, start:last] += np.outer(column[:start], row[start:])
+        reduced[:start, :start] += reduced[:start, start:stop] @ reduced[start:stop, :start]
     law = np.ones(len(reduced))
     for state in range(1, len(reduced)):
         law[state] = law[:state] @ reduced[:state, state]

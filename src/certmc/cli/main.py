@@ -24,7 +24,7 @@ from certmc.errors import CertmcError, InputError, StoppedError
 from certmc.report.gauge_files import gauge_file_text
 from certmc.report.tables import campaign_text, comparison_text
 from certmc.report.terminal import notes, watching
-from certmc.report.text import certificate_text, summary_text
+from certmc.report.text import summary_text
 from certmc.runner import runfile
 from certmc.spec import unknown
 
@@ -101,9 +101,7 @@ def certify(file: RunFile, threads: Threads = None, as_json: Json = False) -> No
         _show(
             as_json,
             certificate.record(),
-            certificate_text(certificate)
-            if isinstance(certificate, Certificate)
-            else str(certificate),
+            certificate.table() if isinstance(certificate, Certificate) else str(certificate),
         )
     raise typer.Exit(0 if certificate.passed else CertificateError.exit_code)
 
@@ -261,7 +259,7 @@ def _reporting(as_json: bool) -> Iterator[None]:
     document: dict[str, Any] = {"error": str(error), "exit_code": error.exit_code}
     if isinstance(error, CertificateError):
         document["certificate"] = error.certificate.record()
-        typer.echo(certificate_text(error.certificate), err=True)
+        typer.echo(error.certificate.table(), err=True)
     typer.echo(f"certmc: {error}", err=True)
     if as_json:
         _show(True, document, "")

@@ -3,11 +3,12 @@
 from collections.abc import Iterator, Sequence
 
 from certmc.analysis.estimates import with_error
+from certmc.columns import aligned
 from certmc.ensemble.campaign_folder import AVERAGES, RESULTS
 from certmc.ensemble.comparison import Comparison
 from certmc.ensemble.points import grouped, label, short_names, value_text
 from certmc.ensemble.store import Record
-from certmc.report.text import aligned, estimate_text
+from certmc.report.text import estimate_text
 
 _MOST_ROWS, _MOST_NOTES = 200, 6
 _SYMBOLS = {"model.temperature": "Tc", "model.beta": "beta_c"}

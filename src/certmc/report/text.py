@@ -1,31 +1,10 @@
-"""Summaries and certificates as plain text."""
+"""Summaries as plain text."""
 
-from collections.abc import Sequence
 from typing import Any
 
 from certmc.analysis.estimates import with_error
-from certmc.certification.certificate import Certificate
+from certmc.columns import aligned, number
 from certmc.report.tempering import tempering_text
-
-
-def certificate_text(certificate: Certificate) -> str:
-    rows = [("gate", "status", "value", "limit", "what")]
-    for name, gate in certificate.gates.items():
-        what = gate.cause if gate.status == "not checked" else gate.checks
-        rows.append(
-            (
-                name,
-                gate.status,
-                _number(gate.value, ".2g"),
-                _number(gate.threshold, "g"),
-                what or "",
-            )
-        )
-    gap = certificate.spectral_gap
-    performance = (
-        [f"Smallest spectral gap of one pass: {gap:.3g}"] if certificate.passed and gap else []
-    )
-    return "\n".join([*aligned(rows), "", str(certificate), *performance])
 
 
 def summary_text(summary: dict[str, Any]) -> str:
@@ -53,7 +32,7 @@ def summary_text(summary: dict[str, Any]) -> str:
             )
         )
     for kernel in summary["kernels"]:
-        line = f"acceptance {_number(kernel['acceptance'], '.3f')}"
+        line = f"acceptance {number(kernel['acceptance'], '.3f')}"
         if kernel["not_finite"]:
             line += f", {kernel['not_finite']:,} non-finite energies rejected"
         if diagnosis := kernel.get("diagnosis"):
@@ -72,7 +51,7 @@ def summary_text(summary: dict[str, Any]) -> str:
         value = estimate_text(found)
         note = "" if found["reliable"] else f"UNRELIABLE: {found['reason']}"
         rows.append(
-            (name, value, _number(found["tau_int"], ".3g"), _number(found["ess"], ",.0f"), note)
+            (name, value, number(found["tau_int"], ".3g"), number(found["ess"], ",.0f"), note)
         )
     ladder = ["", tempering_text(summary["tempering"])] if "tempering" in summary else []
     return "\n".join([*aligned(facts), "", *aligned(rows), *ladder])
@@ -81,17 +60,8 @@ def summary_text(summary: dict[str, Any]) -> str:
 def estimate_text(found: dict[str, Any]) -> str:
     if found["reliable"]:
         return with_error(found["mean"], found["error"])
-    return f"{_number(found['mean'], '.5g')}(?)"
+    return f"{number(found['mean'], '.5g')}(?)"
 
 
 def _couplings(couplings: dict[str, float]) -> str:
     return ", ".join(f"{name}={value:.5g}" for name, value in couplings.items())
-
-
-def _number(value: float | None, style: str) -> str:
-    return "-" if value is None else format(value, style)
-
-
-def aligned(rows: Sequence[tuple[str, ...]]) -> list[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]

@@ -1,0 +1,1 @@
+"""Certificates for anyone's `step(state, rng)`, written in ordinary Python and NumPy."""
