@@ -9,6 +9,7 @@ from certmc.certification.fields import defects as field_defects
 from certmc.certification.fields import gates as _field_gates  # noqa: F401 - registers
 from certmc.certification.markov import stationary_law
 from certmc.certification.moves import acceptance, energy, energy_changes, transition_matrix
+from certmc.certification.samplers.dynamics import certify_force, certify_integrator
 from certmc.ensemble.campaign import Campaign
 from certmc.ensemble.ensemble import Ensemble
 from certmc.ensemble.gauge_files.reading import GaugeFile, read_gauge
@@ -89,6 +90,8 @@ __all__ = [
     "acceptance",
     "assert_certified",
     "certify",
+    "certify_force",
+    "certify_integrator",
     "chain",
     "compare",
     "cubic",

@@ -1,7 +1,7 @@
 """A gauge file as plain text."""
 
+from certmc.columns import aligned
 from certmc.ensemble.gauge_files.reading import GaugeFile
-from certmc.report.text import aligned
 
 
 def gauge_file_text(found: GaugeFile) -> str:

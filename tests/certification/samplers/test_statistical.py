@@ -1,4 +1,5 @@
 import math
+import re
 
 import numpy as np
 import pytest
@@ -28,7 +29,7 @@ def normal(rng):
 @pytest.mark.parametrize("temperature", [1.1, 1 / 1.1])
 def test_a_tenth_in_temperature_is_caught_with_no_statistic_given(temperature, seed):
     certificate = mc.certify(gaussian(temperature), draw=normal, seed=seed)
-    assert "the spread of x" in certificate.gates["stationarity"].witness
+    assert re.search("the (spread|size) of x", certificate.gates["stationarity"].witness)
     assert certificate.p_value < 1e-6
 
 

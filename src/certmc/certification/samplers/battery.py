@@ -149,6 +149,10 @@ class Battery:
             yield Statistic(
                 f"the upper tail ({part}) of {name}", scores > pilot[~place] + 1e-9, False
             )
+        for share in (0.002, 0.01):
+            place = int(share * len(pilot))
+            outside = (scores < pilot[place] - 1e-9) | (scores > pilot[~place] + 1e-9)
+            yield Statistic(f"both tails ({2 * share:.1%}) of {name}", outside, False)
         yield Statistic(f"the skew of {name}", np.sin(2 * scores), False)
         yield Statistic(f"the peak of {name}", np.cos(3 * scores), False)
         inner = pilot[len(pilot) // 20 : -(len(pilot) // 20)]
