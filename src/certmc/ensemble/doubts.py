@@ -17,17 +17,26 @@ if TYPE_CHECKING:
 
 _FEWEST_ROUND_TRIPS = 2  # for each chain
 _FEWEST_TUNNELLINGS = 20
+_NEAR_INTEGER = 0.35
 
 
 def frozen_topology(ensemble: "Ensemble") -> Iterator[str]:
     """A chain that keeps to one sector misses the others in every observable."""
     for name, share in ensemble.model.observables.charges.items():
-        changes = np.count_nonzero(np.diff(ensemble.history(name)))
-        if changes < _FEWEST_TUNNELLINGS <= share * ensemble.chains * ensemble.draws / 10:
-            yield (
-                f"topology is frozen: {name} changed {changes} times; add a winding kernel, "
-                "as the default schedule does"
-            )
+        changes = sum(map(_tunnellings, ensemble.history(name)))
+        if changes >= _FEWEST_TUNNELLINGS:
+            continue
+        frozen = f"topology is frozen: {name} changed {changes} times"
+        if share is None:
+            yield f"{frozen}; take more draws or a larger thin, unless other sectors are truly rare"
+        elif share * ensemble.chains * ensemble.draws / 10 >= _FEWEST_TUNNELLINGS:
+            yield f"{frozen}; add a winding kernel, as the default schedule does"
+
+
+def _tunnellings(charge: np.ndarray) -> int:
+    """A charge that is only roughly whole must arrive near another integer, not just hover."""
+    sectors = np.rint(charge)
+    return int(np.count_nonzero(np.diff(sectors[np.abs(charge - sectors) < _NEAR_INTEGER])))
 
 
 def own_doubts(ensemble: "Ensemble") -> Iterator[str]:

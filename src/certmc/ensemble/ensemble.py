@@ -18,6 +18,7 @@ from certmc.ensemble.store import Store
 from certmc.errors import InputError
 from certmc.kernels.schedule import Schedule
 from certmc.models.base import MODELS, Target, arguments
+from certmc.models.crossing import Crossing
 from certmc.models.ladder import Ladder, at_rung
 from certmc.models.thermal import LatticeModel
 
@@ -130,8 +131,16 @@ class Ensemble:
         if name not in of_means:
             return self._guarded(self.unguarded(name))
         if name not in self._derived:
-            self._derived[name] = self.derived(of_means[name], *arguments(of_means[name]))
+            self._derived[name] = self._of_means(of_means[name])
         return self._derived[name]
+
+    def _of_means(self, function: Callable[..., float]) -> Estimate:
+        if isinstance(function, Crossing):
+            line = function.narrowed(lambda name: self._measured[name].mean() if self.draws else 0)
+            if line is None:
+                return Estimate(np.nan).distrusted(function.remedy)
+            function = line
+        return self.derived(function, *arguments(function))
 
     def derived(self, function: Callable[..., float], *names: str) -> Estimate:
         """`function` of the means of the named observables, with its error."""

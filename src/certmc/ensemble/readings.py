@@ -53,7 +53,8 @@ def ingredients(observables: Observables, name: str) -> list[str]:
 
 def physics(model: Target) -> Record:
     """What fixes a model's distribution, other than its temperature."""
-    return without(model.record(), (*THERMAL, "measure", "observe"))
+    measuring = "measure", "observe", *getattr(model, "measure_keys", ())
+    return without(model.record(), (*THERMAL, *measuring))
 
 
 def beta_of(model: Target) -> float | None:

@@ -47,8 +47,8 @@ class Observables:
     sector: str | None = None
     # Series whose mean is zero by a symmetry.
     vanishing: tuple[str, ...] = ()
-    # Topological charges, each with roughly the probability that it is not zero.
-    charges: Mapping[str, float] = field(default_factory=dict)
+    # Topological charges, each with roughly the probability that it is not zero, if that is known.
+    charges: Mapping[str, float | None] = field(default_factory=dict)
 
     def __add__(self, more: "Observables") -> "Observables":
         for name in {*self.names, *self.auxiliary} & {*more.names, *more.auxiliary}:

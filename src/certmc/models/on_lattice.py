@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Mapping
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from pydantic import Field
@@ -16,6 +16,8 @@ from certmc.models.callables import not_stored, source_of
 class OnLattice(Target):
     lattice: Lattice
     measure: tuple[str, ...] = ()
+    # Further keys that only shape what is measured, each with the measures that use it.
+    measure_keys: ClassVar[Mapping[str, tuple[str, ...]]] = {}
     observe: SkipJsonSchema[dict[str, Callable[[np.ndarray], float]]] = Field(
         default={},
         exclude=True,
@@ -44,7 +46,9 @@ class OnLattice(Target):
     @functools.cached_property
     def bare(self) -> Self:
         """The same distribution, with nothing further to measure."""
-        return self.variant(measure=(), observe={}) if self.measure or self.observe else self
+        if not (self.measure or self.observe):
+            return self
+        return self.variant(measure=(), observe={}, **dict.fromkeys(self.measure_keys))
 
     @property
     def system_name(self) -> str:

@@ -15,7 +15,7 @@ from certmc.certification import (
 )
 from certmc.certification.certificate import Certificate, Finding, finding, judge
 from certmc.certification.certifier import certify_schedule
-from certmc.certification.fields import dynamics, gauge_reference
+from certmc.certification.fields import dynamics, gauge_reference, measures
 from certmc.certification.fields.references import reference_of
 from certmc.certification.statistical_level import briefly, mapping
 from certmc.compute.lanes import WIDTH
@@ -89,6 +89,7 @@ def certify_field(model: FieldModel, schedule: Schedule, seed: int, threads: int
         findings.append(coverage)
         tested.append(f"{len(starts):,} exact starts on {name}")
     findings += betting.findings(evidence)
+    findings += measures.findings(model, next(keys), rng)
     contracts = tuple(kernel.contract(model) for kernel in schedule.kernels)
     # Exact starts cannot show every orbit of moves that draw nothing continuous.
     partial = all(each.coverage.startswith("none alone") for each in contracts)

@@ -5,7 +5,7 @@ import functools
 from typing import Any, Self
 
 import numpy as np
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from certmc.compute.routine import Routine
 from certmc.compute.team import Team
@@ -13,6 +13,7 @@ from certmc.errors import InputError
 from certmc.lattices.tiling import Tiling, tiling_of
 from certmc.models import further
 from certmc.models.base import Observables
+from certmc.models.fields.measures import Measure, Steps, check_count, check_keys
 from certmc.models.fields.state import FieldState
 from certmc.models.on_lattice import OnLattice
 
@@ -23,6 +24,11 @@ _MOST_AXES = 4
 class FieldModel(OnLattice):
     """The weight exp(-S). A state's values are (site, variable, real number), flattened."""
 
+    distances: Steps | None = Field(
+        default=None, description="In space, for `measure`. By default, all up to half a side."
+    )
+    times: Steps | None = Field(default=None, description="The same, along the last axis.")
+
     @model_validator(mode="after")
     def _check_field(self) -> Self:
         if self.lattice.kind not in _RIGHT_ANGLED or self.dimension > _MOST_AXES:
@@ -30,6 +36,7 @@ class FieldModel(OnLattice):
                 f"a {self.kind} field lives on a chain, or a square, cubic or hypercubic lattice "
                 f"of up to {_MOST_AXES} axes, not on the {self.lattice.describe()}"
             )
+        check_keys(self, self.measure, self.measure_keys)
         _ = self.observables  # this refuses what cannot be measured
         return self
 
@@ -82,7 +89,8 @@ class FieldModel(OnLattice):
     @property
     def site_bytes(self) -> int:
         # Molecular dynamics keeps two more copies of the field, and momenta.
-        return 12 * self.site_shape[0] * self.site_shape[1]
+        own = 12 * self.site_shape[0] * self.site_shape[1]
+        return own + sum(each.site_bytes for each in self.measures) // 3  # a plan allows for three
 
     @property
     def table_bytes(self) -> int:
@@ -96,14 +104,23 @@ class FieldModel(OnLattice):
     def own_probes(self, state: FieldState) -> list[Routine]:
         """Routines that write `own_observables` to an address, and return their count."""
 
+    @property
+    @abc.abstractmethod
+    def measures(self) -> list[Measure]:
+        """What `measure` asks for."""
+
     @functools.cached_property
     def observables(self) -> Observables:
-        return self.own_observables + further.observed(self)
+        asked = (each.observables for each in self.measures)
+        every = sum(asked, self.own_observables) + further.observed(self)
+        check_count(len(every.measured))
+        return every
 
     def new_state(self, team: Team, reference: bool = False) -> FieldState:
         state = FieldState(self.tiling, self.site_shape, team, self.variable_work)
         state.assign(self.start("cold", 0, 0), idle_too=True)
-        state.probe = further.in_a_row(self.own_probes(state) + further.observing(self, state))
+        probes = self.own_probes(state) + [each.probe(state) for each in self.measures]
+        state.probe = further.in_a_row(probes + further.observing(self, state))
         return state
 
     def compress(self, values: np.ndarray) -> np.ndarray:

@@ -11,9 +11,11 @@ from pydantic import BeforeValidator, Field, model_validator
 from certmc.compute.routine import Routine
 from certmc.errors import InputError
 from certmc.models.base import MODELS, Observables, Start, named
+from certmc.models.fields import flow, loops
 from certmc.models.fields.base import FieldModel
 from certmc.models.fields.groups import GROUPS
 from certmc.models.fields.links import haar_links, matrices_of, on_group, reals_of
+from certmc.models.fields.measures import FlowTimes, Measure, OneOrMore
 from certmc.models.fields.polyakov import Polyakov
 from certmc.models.fields.state import FieldState
 from certmc.models.fields.totals import Column, probe_of, totals
@@ -28,6 +30,11 @@ def _group_name(name: object) -> object:
     return name.replace("(", "").replace(")", "") if isinstance(name, str) else name
 
 
+_Measured = Annotated[
+    Literal["wilson_loops", "polyakov_correlator", "flow", "topological_charge"], AnyCase
+]
+
+
 @MODELS.register
 class Gauge(FieldModel):
     """Links U in a group, with Haar's measure, and S = beta sum (1 - Re tr P / N) over plaquettes.
@@ -38,7 +45,17 @@ class Gauge(FieldModel):
     kind: Literal["gauge"] = "gauge"
     group: Annotated[Literal["u1", "su2", "su3"], BeforeValidator(_group_name), AnyCase]
     beta: Real = Field(ge=0, le=_STIFFEST, description="2 N / g^2, or 1 / g^2 for U(1).")
-    measure: tuple[()] = ()
+    measure: Annotated[tuple[_Measured, ...], OneOrMore] = Field(
+        default=(), description="Further built-in observables."
+    )
+    flow_times: FlowTimes | None = Field(default=None, description="At which to measure t^2 E.")
+    flow_step: Real | None = Field(
+        default=None, gt=0, le=flow.LARGEST_STEP, description=f"{flow.DEFAULT_STEP} by default."
+    )
+    flow_reference: Real | None = Field(
+        default=None, gt=0, description="The value of t^2 E at t0; 0.3 by default."
+    )
+    measure_keys = loops.USERS | flow.USERS
 
     @model_validator(mode="after")
     def _check_gauge(self) -> Self:
@@ -132,6 +149,10 @@ class Gauge(FieldModel):
                 vanishing=parts,
             )
         return found
+
+    @functools.cached_property
+    def measures(self) -> list[Measure]:
+        return loops.measures_of(self) + flow.measures_of(self)
 
     def own_probes(self, state: FieldState) -> list[Routine]:
         probes = []

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -13,7 +13,9 @@ from certmc.compute.routine import Routine
 from certmc.errors import InputError
 from certmc.lattices.families import named_family
 from certmc.models.base import MODELS, Observables, Start
+from certmc.models.fields import correlators
 from certmc.models.fields.base import FieldModel
+from certmc.models.fields.measures import Measure, OneOrMore
 from certmc.models.fields.quartic import Quartic
 from certmc.models.fields.state import FieldState
 from certmc.models.fields.totals import Column, probe_of, totals
@@ -34,7 +36,10 @@ class Phi4(FieldModel):
         ge=-_LIMIT, le=_LIMIT, description="The bare mass squared. It may be negative."
     )
     lam: Real = Field(default=0.0, ge=0, le=_LIMIT, description="The quartic coupling.")
-    measure: tuple[()] = ()
+    measure: Annotated[tuple[correlators.Name, ...], OneOrMore] = Field(
+        default=(), description="Further built-in observables."
+    )
+    measure_keys = correlators.USERS
 
     @model_validator(mode="after")
     def _check_scalar(self) -> Self:
@@ -116,6 +121,10 @@ class Phi4(FieldModel):
             sector="phi",
             vanishing=("phi",),
         )
+
+    @functools.cached_property
+    def measures(self) -> list[Measure]:
+        return correlators.measures_of(self)
 
     def own_probes(self, state: FieldState) -> list[Routine]:
         share = 1 / self.site_count
