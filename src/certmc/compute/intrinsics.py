@@ -87,6 +87,19 @@ def rarely(_context: Any, _condition: Any) -> Any:
 
 
 @intrinsic
+def prefetch(_context: Any, pointer: Any) -> Any:
+    """Ask for a cache line that will soon be read. The address need not be valid."""
+
+    def emit(_context: Any, builder: Any, _signature: Any, values: Any) -> None:
+        integer, place = ir.IntType(32), builder.bitcast(values[0], cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [place.type, integer, integer, integer])
+        hint = builder.module.declare_intrinsic("llvm.prefetch.p0", (), kind)
+        builder.call(hint, [place, integer(0), integer(2), integer(1)])
+
+    return types.void(pointer), emit
+
+
+@intrinsic
 def lowest_bit(_context: Any, _word: Any) -> Any:
     """The position of the lowest set bit."""
     return types.int64(types.uint64), lambda _c, builder, _s, values: builder.cttz(

@@ -14,6 +14,7 @@ from numba import types
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import intrinsic, lower_builtin, models, register_model
 
+from certmc.compute.cache import processor
 from certmc.compute.lanes import WIDTH, LanesType
 
 Reals: TypeAlias = Any  # lanes, or one float
@@ -201,6 +202,10 @@ def permuted(_context: Any, value: Any, order: Any) -> Any:
 
     def emit(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
         result, row = values[0], builder.extract_value(values[1], 0)
+        if "+avx512f" in processor()[1].split(","):  # LLVM seldom finds this from the loop below
+            kind = ir.FunctionType(result.type, [result.type, row.type])
+            name = "llvm.x86.avx512.permvar.df.512"
+            return builder.call(builder.module.declare_intrinsic(name, (), kind), [result, row])
         for lane in map(_INDEX, range(WIDTH)):
             taken = builder.extract_element(values[0], builder.extract_element(row, lane))
             result = builder.insert_element(result, taken, lane)

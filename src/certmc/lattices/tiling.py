@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from certmc.compute import lanes
-from certmc.compute.intrinsics import offset, opaque
+from certmc.compute.intrinsics import offset, rarely
 from certmc.compute.lanes import WIDTH
 from certmc.compute.reals import permuted, read, where, write, zero_lanes
 from certmc.compute.routine import Pointer, portable
@@ -59,11 +59,13 @@ class Tiling:
     @functools.cached_property
     def colours(self) -> np.ndarray:
         """By tile. Neighbouring sites are never of one colour."""
-        sides = zip(self.shape, self.cuts, self.block, self.wraps, strict=True)
-        even = all(
-            side % (2 * cut) == 0 or (cut == 1 and not wraps) for side, cut, _, wraps in sides
-        )
-        steps = np.indices(self.block).reshape(len(self.block), -1)
+        return self.colouring(len(self.shape))
+
+    def colouring(self, axes: int) -> np.ndarray:
+        """The same, for neighbours along the first few axes; by a block's sites along those."""
+        sides = list(zip(self.shape, self.cuts, self.wraps, strict=True))[:axes]
+        even = all(side % (2 * cut) == 0 or (cut == 1 and not wraps) for side, cut, wraps in sides)
+        steps = np.indices(self.block[:axes]).reshape(axes, -1)
         # Else a block's first site gets a third colour, so that it may follow any other site.
         return np.asarray(steps.sum(0) % 2 if even else ((1 + steps % 2) * (steps > 0)).sum(0) % 3)
 
@@ -93,14 +95,17 @@ tiling_of = functools.lru_cache(maxsize=8)(Tiling)
 
 
 def _cuts(shape: tuple[int, ...]) -> tuple[int, ...]:
-    """Blocks along each axis. Each is two sites long or more, so no tile holds two neighbours."""
+    """Blocks along each axis. Each is two sites long or more, so no tile holds two neighbours.
+
+    Ties go to the later axes, which keeps slices across the first one small enough for the cache.
+    """
 
     def cost(cuts: tuple[int, ...]) -> float:
         block = [-(-side // cut) for side, cut in zip(shape, cuts, strict=True)]
         edges = sum(1 / side for side, cut in zip(block, cuts, strict=True) if cut > 1)
         return math.prod(block) * (1 + _EDGE_COST * edges)
 
-    every = itertools.product(*(range(min(WIDTH, max(1, side // 2)), 0, -1) for side in shape))
+    every = itertools.product(*(range(1, 1 + min(WIDTH, max(1, side // 2))) for side in shape))
     return min((cuts for cuts in every if math.prod(cuts) <= WIDTH), key=cost)
 
 
@@ -126,6 +131,13 @@ def _recipes(places: np.ndarray) -> np.ndarray:
 
 
 @portable
+def source_tile(hops: Hops, hop: int) -> int:
+    """A tile that entry `hop` of the table reads."""
+    entry: int = hops.entries[hop]
+    return entry if entry >= 0 else int(hops.recipes[~entry + WIDTH])
+
+
+@portable
 def neighbour(
     hops: Hops, hop: int, field: Pointer, stride: int, size: int, spare: Pointer
 ) -> Pointer:
@@ -136,16 +148,24 @@ def neighbour(
     entry = hops.entries[hop]
     if entry >= 0:
         return offset(field, entry * stride)
-    recipe, like = offset(hops.recipes, ~entry), zero_lanes(WIDTH)
-    order, recipe = lanes.load(recipe, 0), offset(recipe, WIDTH)
-    source, chosen = offset(field, recipe[0] * stride), recipe[1]
-    for index in range(size):
-        moved = permuted(read(source, index * WIDTH, like), order)
-        write(spare, index * WIDTH, where(chosen, moved, like))
-    while recipe[3]:
-        recipe = offset(recipe, 2)
-        source, chosen = offset(field, recipe[0] * stride), recipe[1]
-        for index in range(opaque(size)):
-            moved = permuted(read(source, index * WIDTH, like), order)
-            write(spare, index * WIDTH, where(chosen, moved, read(spare, index * WIDTH, like)))
+    recipe = offset(hops.recipes, ~entry)
+    piece = offset(recipe, WIDTH)
+    _take(offset(field, piece[0] * stride), recipe, piece[1], size, spare, False)
+    while rarely(piece[3] != 0):
+        piece = offset(piece, 2)
+        _take(offset(field, piece[0] * stride), recipe, piece[1], size, spare, True)
     return spare
+
+
+@portable
+def _take(
+    source: Pointer, recipe: Pointer, chosen: int, size: int, out: Pointer, more: bool
+) -> None:
+    like = zero_lanes(WIDTH)
+    for index in range(size):
+        moved = permuted(read(source, index * WIDTH, like), lanes.load(recipe, 0))
+        write(
+            out,
+            index * WIDTH,
+            where(chosen, moved, read(out, index * WIDTH, like) if more else like),
+        )

@@ -35,6 +35,10 @@ def summary_text(summary: dict[str, Any]) -> str:
         line = f"acceptance {number(kernel['acceptance'], '.3f')}"
         if kernel["not_finite"]:
             line += f", {kernel['not_finite']:,} non-finite energies rejected"
+        if outliers := kernel.get("reversal_outliers"):
+            line += (
+                f", {outliers:,} of {kernel['reversal_checks']:,} reversals missed (shorten length)"
+            )
         if diagnosis := kernel.get("diagnosis"):
             line += f"; {diagnosis['verdict']}. {diagnosis['advice']}"
         facts.append((kernel["kind"], line))

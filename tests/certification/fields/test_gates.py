@@ -7,6 +7,8 @@ from hypothesis import strategies as st
 import certmc as mc
 from certmc import field_defects as defects
 from certmc.exact import gauge
+from certmc.kernels.fields.update import Order
+from certmc.lattices.tiling import Tiling
 
 SCALAR = mc.Phi4(mc.square((6, 9)), m2=-1, lam=6)
 LINKS = mc.Gauge(mc.hypercubic((4, 3, 4, 2)), group="su3", beta=5.7)
@@ -64,6 +66,20 @@ def test_right_kernels_pass(model, integrator, seed):
 )
 def test_each_defect_fails_its_gates(model, kernel, gates):
     assert gates <= failed(model, kernel)
+
+
+def test_two_colours_of_slices_on_an_odd_side_are_caught(monkeypatch):
+    monkeypatch.setattr(Tiling, "colouring", lambda self, axes: np.arange(self.tiles) % 2)
+    assert "colouring" in failed(mc.Phi4(mc.square((5, 16)), m2=1), mc.HeatBath())
+
+
+@pytest.mark.parametrize("model", [SCALAR, CIRCLES])
+def test_palindromic_sweeps_retrace_their_order(model):
+    there = Order.of(model)
+    back = there.reversed()
+    visit = [back.items[slice(*back.bounds[list(stage)])] for stage in back.stages]
+    assert (np.concatenate(visit) == there.items[::-1]).all()
+    assert not failed(model, mc.HeatBath(order="palindromic"))
 
 
 def test_a_proposal_with_its_ratio_passes():

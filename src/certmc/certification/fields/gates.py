@@ -25,6 +25,7 @@ from certmc.kernels.base import Chain, Kernel
 from certmc.kernels.compose import descendants
 from certmc.kernels.fields.hmc import HMC, own_terms
 from certmc.kernels.fields.local import FieldOverrelax, FieldSweep
+from certmc.kernels.fields.update import Order
 from certmc.kernels.schedule import Schedule
 from certmc.models.fields.base import FieldModel
 from certmc.rng.keys import Purpose, derive_key
@@ -136,17 +137,27 @@ def _at_full_size(
         yield finding("measurement", abs(value - fresh[observable]) / size, name, witness)
     yield from reference.identities(ends[0], rng)
 
-    colours = system.tiling.colours[system.tiling.places // WIDTH]
-    for axis, wraps in enumerate(system.wraps):
-        clashes = np.argwhere(
-            np.moveaxis(colours == np.roll(colours, 1, axis), axis, 0)[not wraps :]
-        )
-        yield finding("colouring", len(clashes), name, f"neighbours along axis {axis}")
+    yield from _colouring(system)
     for kernel, component in zip(schedule.kernels, passes[0].components, strict=True):
         for perceive in filter(None, (move.perceive for move in descendants(component))):
             flipped = values * rng.choice([-1, 1], len(values))
             yield _local_change(system, kernel, -perceive(values, flipped), values, flipped)
         yield from _of_kernel(system, kernel, values, hot, next(keys), rng)
+
+
+def _colouring(system: FieldModel) -> Iterator[Finding]:
+    """Sites are updated at once if they are in one tile, or in different slices of one stage."""
+    order, tiles = Order.of(system), system.tiling.places // WIDTH
+    slices = np.empty(system.tiling.tiles, int)
+    slices[order.items[:, 0]] = np.arange(len(order.bounds) - 1).repeat(np.diff(order.bounds))
+    stages = np.searchsorted([end for _, end in order.stages], slices, side="right")
+    for axis, wraps in enumerate(system.wraps):
+        lines = np.moveaxis(tiles, axis, 0)
+        here, there = lines[not wraps :], np.roll(lines, 1, 0)[not wraps :]
+        together = (here == there) | (stages[here] == stages[there]) & (
+            slices[here] != slices[there]
+        )
+        yield finding("colouring", together.sum(), system.system_name, f"neighbours on axis {axis}")
 
 
 def _local_change(

@@ -15,6 +15,7 @@ from certmc.compute.lanes import WIDTH
 from certmc.compute.team import Team
 from certmc.exact import gauge
 from certmc.kernels.fields.local import GaugeHeatBath
+from certmc.kernels.fields.update import Order
 from certmc.kernels.fields.winding import Winding
 from certmc.kernels.schedule import Schedule
 from certmc.models.fields.base import FieldModel
@@ -150,18 +151,20 @@ class GaugeReference(Reference):
         yield finding("gauge_invariance", changes.max(), name, witness)
 
     def conditional_laws(self, schedule: Schedule, key: int) -> Iterator[Evidence]:
-        """From any start, the links drawn last have their exact law in the last subgroup."""
+        """From any start, independent links get their exact law in the last subgroup."""
         system = self.system.full_size_system(_CONDITIONAL_SITES)
         colours = system.tiling.colours[system.tiling.places // WIDTH]
         last = colours == colours.max()
+        free = last[..., None] & (np.arange(system.dimension) == system.dimension - 1)
         rounds = math.ceil(_CONDITIONAL_DRAWS / last.sum())
         side = math.isqrt(rounds)
         for kernel in schedule.kernels:
             if isinstance(kernel, GaugeHeatBath):
-                sweep = mapping(system, kernel.replace(order="fixed").builder(system), key)
+                sweep = mapping(system, kernel.builder(system), key)
+                redraw = mapping(system, kernel.sweeps(system, Order.of(system, free)), key + 1)
                 states, found = np.tile(system.start("cold", 0, 0), (side, 1)), []
                 for _ in range(rounds // side):
-                    links = system.configuration(states := sweep(states))
+                    links = system.configuration(states := redraw(sweep(states)))
                     staples = gauge.staples(links, system.wraps, system.dimension - 1)[:, last]
                     found.append(_excess(links[..., -1, :, :][:, last] @ staples, system.beta))
                 yield mean_evidence(

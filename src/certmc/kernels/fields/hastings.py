@@ -106,7 +106,7 @@ class MetropolisHastings(Kernel):
 
             rule = Rule(field.theory, Given(tiled[0].reals, tiled[1].reals), 1.0)
             work, preparing = 4 * field.variable_work, from_python(prepare, state.faults)
-            move = field_sweeps(chain, rule, order, [order.stages], work, preparing)
+            move = field_sweeps(chain, rule, [order], work, preparing)
             assert move.counts is not None
             tally = move.counts
             return move

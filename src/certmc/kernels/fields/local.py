@@ -1,7 +1,6 @@
 """Metropolis, heat bath and overrelaxation for fields."""
 
 import abc
-from collections.abc import Sequence
 from typing import Any, Literal, Self
 
 from certmc.errors import InputError
@@ -13,7 +12,6 @@ from certmc.kernels.fields.subgroups import InSubgroups, OnCircle, OnThreeSphere
 from certmc.kernels.fields.update import Order, Rule, field_sweeps
 from certmc.kernels.local import HeatBath, Metropolis
 from certmc.kernels.overrelax import Overrelax
-from certmc.kernels.sweep import there_and_back
 from certmc.models.base import Target
 from certmc.models.fields.base import FieldModel
 from certmc.models.fields.gauge import Gauge
@@ -25,7 +23,7 @@ FIELD: dict[str, Any] = {
     "numerics": "double precision; real uniforms of 52 bits; chances realised exactly",
 }
 _QUARTIC_TEST = "min(1, r) on what the Gaussian leaves out of the quartic term"
-IN_ORDER = "every variable once, by direction and colour"
+IN_ORDER = "every variable once, slice by slice"
 
 
 def field_model(model: Target, kernel: str) -> FieldModel:
@@ -52,8 +50,8 @@ class FieldSweep(Kernel):
         """The action, as this kernel sees it."""
         return model.theory
 
-    def passes(self, order: Order) -> Sequence[Sequence[tuple[int, int]]]:
-        return [order.stages]
+    def passes(self, order: Order) -> list[Order]:
+        return [order]
 
     def builder(self, model: Target) -> Builder:
         return self.sweeps(field_model(model, self.kind))
@@ -62,10 +60,10 @@ class FieldSweep(Kernel):
         self, model: FieldModel, order: Order | None = None, proposal: Any = None
     ) -> Builder:
         """By default, of every variable, and with the kernel's own proposal."""
-        order = order or Order.of(model)
+        orders = self.passes(order or Order.of(model))
         proposal = self.proposal(model) if proposal is None else proposal
         rule = Rule(self.theory(model), proposal, self.tested(model))
-        return lambda chain: field_sweeps(chain, rule, order, self.passes(order), self.work(model))
+        return lambda chain: field_sweeps(chain, rule, orders, self.work(model))
 
     def work(self, model: FieldModel) -> int:
         """For one variable."""
@@ -73,11 +71,13 @@ class FieldSweep(Kernel):
 
 
 class Refreshing(FieldSweep, ColourSweep):
-    def passes(self, order: Order) -> Sequence[Sequence[tuple[int, int]]]:
-        return there_and_back(order.stages, self.order == "palindromic")
+    def passes(self, order: Order) -> list[Order]:
+        return [order, order.reversed()] if self.order == "palindromic" else [order]
 
     def contract(self, model: Target) -> Contract:
-        return ColourSweep.contract(self, model).replace(geometry="a density; no Jacobian", **FIELD)
+        schedule = IN_ORDER + ", then again in reverse" * (self.order == "palindromic")
+        common = ColourSweep.contract(self, model)
+        return common.replace(geometry="a density; no Jacobian", schedule=schedule, **FIELD)
 
 
 @specialises(Metropolis, FieldModel)

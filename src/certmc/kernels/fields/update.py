@@ -7,6 +7,7 @@ Hastings ratio, which is 0 if the proposal follows the local weight.
 
 import itertools
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ from certmc.compute.reals import write_all, zero_lanes
 from certmc.compute.routine import Pointer, Routine, method, routine
 from certmc.kernels import counts
 from certmc.kernels.base import Chain, Move
+from certmc.kernels.compose import in_order
 from certmc.kernels.lane_acceptance import decide_lanes
 from certmc.kernels.sweep import Update, sweeps
 from certmc.models.fields.base import FieldModel
@@ -40,27 +42,44 @@ class Turn(NamedTuple):
 
 
 class Order(NamedTuple):
-    """Variables in stages. Those of one stage share no term of the action."""
+    """Variables by slices across the first axis, so that a sweep reads memory only about twice.
+
+    The slices of one stage are not adjacent, and so may be updated at once. Within a slice the
+    order is by row, direction and colour.
+    """
 
     items: np.ndarray  # rows: tile, variable, lanes
-    stages: list[tuple[int, int]]
+    bounds: np.ndarray  # of the slices, among the items
+    stages: list[tuple[int, int]]  # ranges of slices
 
     @classmethod
     def of(cls, model: FieldModel, free: np.ndarray | None = None) -> "Order":
         """`free` says, by site and then by variable, what is updated. By default, all is."""
-        tiling, parts = model.tiling, []
-        for variable in range(model.site_shape[0]):
-            masks = tiling.masks if free is None else tiling.lanes_of(free[..., variable])
-            for colour in range(tiling.colours.max() + 1):
-                tiles = np.flatnonzero((tiling.colours == colour) & (masks > 0))
-                parts.append(np.column_stack([tiles, np.full_like(tiles, variable), masks[tiles]]))
-        ends = np.cumsum([0, *map(len, parts)]).tolist()
-        stages = [each for each in itertools.pairwise(ends) if each[0] < each[1]]
-        return cls(np.concatenate(parts).astype(np.int32), stages)
+        tiling, count = model.tiling, model.site_shape[0]
+        free = np.ones((*tiling.shape, count), bool) if free is None else free
+        masks = np.column_stack([tiling.lanes_of(free[..., each]) for each in range(count)])
+        tiles, variables = np.nonzero(masks)
+        slices = tiles // (tiling.tiles // tiling.block[0])
+        stages, rows = tiling.colouring(1)[slices], np.maximum(tiles // tiling.block[-1], slices)
+        order = np.lexsort((tiling.colours[tiles], variables, rows, stages))
+        items = np.column_stack([tiles, variables, masks[tiles, variables]])[order]
+        bounds = _runs(slices[order])
+        ends = _runs(stages[order][bounds[:-1]]).tolist()
+        return cls(items.astype(np.int32), bounds, list(itertools.pairwise(ends)))
+
+    def reversed(self) -> "Order":
+        last = len(self.bounds) - 1
+        stages = [(last - end, last - first) for first, end in self.stages[::-1]]
+        return Order(self.items[::-1].copy(), len(self.items) - self.bounds[::-1], stages)
 
     @property
     def variables(self) -> int:
         return int(np.bitwise_count(self.items[:, 2]).sum())
+
+
+def _runs(labels: np.ndarray) -> np.ndarray:
+    """The bounds of the runs of equal labels."""
+    return np.flatnonzero(np.diff(labels, prepend=-1, append=-1))
 
 
 class Rule(NamedTuple):
@@ -73,6 +92,7 @@ class _Update(NamedTuple):
     rule: Rule
     field: Pointer
     items: Pointer
+    bounds: Pointer
     source: Source
     counts: Pointer
 
@@ -81,7 +101,7 @@ class _Update(NamedTuple):
 def _update(data: _Update, first: int, end: int, base: int) -> float:
     theory, proposal, scale = data.rule
     digits, fetched, accepted = scratch(_DIGIT_ROOM, np.int16), -1, 0
-    for item in range(first, end):
+    for item in range(data.bounds[first], data.bounds[end]):
         row = offset(data.items, 3 * item)
         at = Addresses(data.source, base + item * WIDTH, WIDTH, zero_lanes(WIDTH))
         turn = Turn(at, np.int64(row[2]), row[0] * variables_of(theory) + row[1])
@@ -106,15 +126,14 @@ def field_state(chain: Chain) -> FieldState:
 
 
 def field_sweeps(
-    chain: Chain,
-    rule: Rule,
-    order: Order,
-    passes: Sequence[Sequence[tuple[int, int]]],
-    work: int,
-    prepare: Routine | None = None,
+    chain: Chain, rule: Rule, orders: Sequence[Order], work: int, prepare: Routine | None = None
 ) -> Move:
-    """One sweep for each list of the order's stages. `work` is for one variable."""
-    state, tally = field_state(chain), counts.new()
-    update = _update.bind(_Update(rule, state.field.reals, order.items, chain.source, tally))
-    grain, span = state.grain * CHUNK, WIDTH * len(order.items)
-    return sweeps(chain, Update(update, grain, span, order.variables, work, prepare), tally, passes)
+    """One sweep in each order. `work` is for one variable."""
+    state, tally, moves = field_state(chain), counts.new(), []
+    for order in orders:
+        data = _Update(rule, state.field.reals, order.items, order.bounds, chain.source, tally)
+        grain = 1 + state.grain * CHUNK * state.tiling.block[0] // (2 * state.tiling.tiles)
+        span = WIDTH * len(order.items)
+        update = Update(_update.bind(data), grain, span, order.variables, work, prepare)
+        moves.append(sweeps(chain, update, tally, [order.stages]))
+    return replace(in_order(moves), counts=tally)

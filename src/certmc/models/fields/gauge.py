@@ -19,7 +19,7 @@ from certmc.models.fields.measures import FlowTimes, Measure, OneOrMore
 from certmc.models.fields.polyakov import Polyakov
 from certmc.models.fields.state import FieldState
 from certmc.models.fields.totals import Column, probe_of, totals
-from certmc.models.fields.wilson import Wilson, staple_hops
+from certmc.models.fields.wilson import Wilson
 from certmc.spec import AnyCase, Real
 
 _STIFFEST = 1e6
@@ -85,7 +85,7 @@ class Gauge(FieldModel):
 
     @functools.cached_property
     def theory(self) -> Wilson:
-        return Wilson(GROUPS[self.group], self.dimension, staple_hops(self.tiling), self.beta)
+        return Wilson.of(GROUPS[self.group], self.tiling, self.beta)
 
     @property
     def frequency(self) -> float:

@@ -5,20 +5,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from certmc.compute.intrinsics import offset, scratch
+from certmc.compute.intrinsics import offset, prefetch, scratch
 from certmc.compute.lanes import WIDTH
 from certmc.compute.real_functions import angle
 from certmc.compute.reals import Reals, zero_lanes
 from certmc.compute.routine import Pointer, portable
 from certmc.compute.tracing import traced
-from certmc.lattices.tiling import Hops, Tiling, neighbour
+from certmc.lattices.tiling import Hops, Tiling, neighbour, source_tile
 from certmc.models.fields import groups
 from certmc.models.fields.groups import Group, Value
 
 ROOM = 18 * WIDTH  # doubles that any link takes
+_CACHED_BYTES = 1 << 22
 
 
-def staple_hops(tiling: Tiling) -> Hops:
+def _staple_hops(tiling: Tiling) -> Hops:
     """Forwards along each axis, backwards, and then forwards along one and back along another."""
     axes = np.eye(len(tiling.shape), dtype=int)
     diagonals = (axes[:, None] - axes).reshape(-1, len(axes))
@@ -44,6 +45,15 @@ class Wilson(NamedTuple):
     dimension: int
     hops: Hops
     beta: float
+    tiles: int
+    foresight: int  # how many tiles ahead links are asked of memory; all of them, for never
+
+    @classmethod
+    def of(cls, group: Group, tiling: Tiling, beta: float) -> "Wilson":
+        dimension, tiles = len(tiling.shape), tiling.tiles
+        large = dimension > 2 and 8 * WIDTH * tiles * dimension * group.element.size > _CACHED_BYTES
+        foresight = tiling.block[-1] if large else tiles
+        return cls(group, dimension, _staple_hops(tiling), beta, tiles, foresight)
 
     @staticmethod
     def blank(theory: "Wilson") -> Value:
@@ -61,6 +71,8 @@ class Wilson(NamedTuple):
     def surroundings(theory: "Wilson", field: Pointer, tile: int, mu: int) -> Value:
         """The sum of the staples."""
         group, dimension = theory.group, theory.dimension
+        if tile < theory.tiles - theory.foresight:
+            _anticipate(theory, field, tile + theory.foresight, mu)
         first, second, third = (
             scratch(ROOM, np.float64),
             scratch(ROOM, np.float64),
@@ -118,6 +130,16 @@ def link_at(
     size = len(groups.zero(theory.group))
     entry, stride = tile * theory.hops.displacements + hop, theory.dimension * size * WIDTH
     return neighbour(theory.hops, entry, own_link(theory, field, 0, mu), stride, size, spare)
+
+
+@portable
+def _anticipate(theory: Wilson, field: Pointer, tile: int, mu: int) -> None:
+    """Neighbours on the first two axes lie far apart, in more streams than a processor follows."""
+    first, dimension = tile * theory.hops.displacements, theory.dimension
+    for hop in (0, 1, dimension, dimension + 1, 2 * dimension):
+        link = own_link(theory, field, source_tile(theory.hops, first + hop), mu)
+        for line in range(len(groups.zero(theory.group))):
+            prefetch(offset(link, line * WIDTH))
 
 
 @portable
