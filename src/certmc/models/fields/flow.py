@@ -18,7 +18,7 @@ from certmc.models.fields.groups import GROUPS
 from certmc.models.fields.measures import Measure, check_count
 from certmc.models.fields.state import FieldState
 from certmc.models.fields.totals import Totals, totals
-from certmc.models.fields.wilson import Wilson, staple_hops
+from certmc.models.fields.wilson import Wilson
 
 if TYPE_CHECKING:
     from certmc.models.fields.gauge import Gauge
@@ -132,7 +132,7 @@ class Flow(Measure):
 
     def probe(self, state: FieldState) -> Routine:
         flowed, exponents = state.spare, state.momenta
-        theory = Wilson(self._group, self._dimension, staple_hops(state.tiling), self._coupling)
+        theory = Wilson.of(self._group, state.tiling, self._coupling)
         kicks = [motion.kick(state, theory, flowed, exponents, kept) for kept in _KEPT]
         data = _Flow(
             state.field.reals,
