@@ -32,6 +32,12 @@ def scalar_models(draw, most_sites=1500):
     return mc.Phi4(draw(boxes(most_sites)), m2=m2, lam=lam * (m2 < 0.1 or draw(st.booleans())))
 
 
+def with_fermions(shape, group="u1", beta=2.0, kappa=0.2, flavours=2, periodic=True, **more):
+    fermions = {"kappa": kappa, "flavours": flavours}
+    lattice = mc.hypercubic(shape, periodic)
+    return mc.Gauge(lattice, group=group, beta=beta, fermions=fermions, **more)
+
+
 def leaning(values, rng):
     """An asymmetric proposal, with its ratio."""
     shifts = rng.normal(0.2, 1.0, values.shape)

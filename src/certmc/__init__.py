@@ -6,6 +6,8 @@ from certmc.api import assert_certified, certify, compare, export, load, run, sa
 from certmc.certification import defects, vector_defects, vector_gates  # noqa: F401
 from certmc.certification.certificate import Certificate, CertificateError
 from certmc.certification.fields import defects as field_defects
+from certmc.certification.fields import fermion_defects
+from certmc.certification.fields import fermions as _fermion_gates  # noqa: F401 - registers
 from certmc.certification.fields import gates as _field_gates  # noqa: F401 - registers
 from certmc.certification.markov import stationary_law
 from certmc.certification.moves import acceptance, energy, energy_changes, transition_matrix
@@ -23,6 +25,7 @@ from certmc.exact.kaufman import kaufman
 from certmc.kernels import embedded as _embedded  # noqa: F401 - registers its kernels
 from certmc.kernels.clusters import SwendsenWang, Wolff
 from certmc.kernels.fields import clusters as _field_clusters  # noqa: F401 - registers
+from certmc.kernels.fields.fermions import winding as _fermion_winding  # noqa: F401 - registers
 from certmc.kernels.fields.hastings import MetropolisHastings
 from certmc.kernels.fields.hmc import HMC
 from certmc.kernels.fields.winding import Winding
@@ -45,6 +48,7 @@ from certmc.lattices.named import (
 from certmc.models.blume_capel import BlumeCapel
 from certmc.models.clock import Clock
 from certmc.models.custom import Model
+from certmc.models.fields.fermions.flavours import Fermions
 from certmc.models.fields.gauge import Gauge
 from certmc.models.fields.phi4 import Phi4
 from certmc.models.ising import Ising, Term
@@ -66,6 +70,7 @@ __all__ = [
     "Ensemble",
     "Enumeration",
     "Estimate",
+    "Fermions",
     "Gauge",
     "GaugeFile",
     "HeatBath",
@@ -101,6 +106,7 @@ __all__ = [
     "energy_changes",
     "estimate",
     "export",
+    "fermion_defects",
     "field_defects",
     "graph",
     "honeycomb",

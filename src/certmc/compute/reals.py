@@ -196,22 +196,24 @@ def total(_context: Any, value: Any) -> Any:
     return types.float64(value), _lanewise(add if _width(value) > 1 else lambda _b, each: each)
 
 
+def emit_permuted(builder: Any, value: Any, row: Any) -> Any:
+    if "+avx512f" in processor()[1].split(","):  # LLVM seldom finds this from the loop below
+        kind = ir.FunctionType(value.type, [value.type, row.type])
+        name = "llvm.x86.avx512.permvar.df.512"
+        return builder.call(builder.module.declare_intrinsic(name, (), kind), [value, row])
+    result = value
+    for lane in map(_INDEX, range(WIDTH)):
+        taken = builder.extract_element(value, builder.extract_element(row, lane))
+        result = builder.insert_element(result, taken, lane)
+    return result
+
+
 @intrinsic
 def permuted(_context: Any, value: Any, order: Any) -> Any:
     """Eight lanes, each taken from the lane that `order` names there."""
-
-    def emit(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
-        result, row = values[0], builder.extract_value(values[1], 0)
-        if "+avx512f" in processor()[1].split(","):  # LLVM seldom finds this from the loop below
-            kind = ir.FunctionType(result.type, [result.type, row.type])
-            name = "llvm.x86.avx512.permvar.df.512"
-            return builder.call(builder.module.declare_intrinsic(name, (), kind), [result, row])
-        for lane in map(_INDEX, range(WIDTH)):
-            taken = builder.extract_element(values[0], builder.extract_element(row, lane))
-            result = builder.insert_element(result, taken, lane)
-        return result
-
-    return value(value, order), emit
+    return value(value, order), lambda _c, builder, _s, values: emit_permuted(
+        builder, values[0], builder.extract_value(values[1], 0)
+    )
 
 
 @intrinsic

@@ -13,7 +13,7 @@ from numba import types
 from numba.extending import intrinsic
 
 from certmc.compute.lanes import WIDTH
-from certmc.compute.reals import RealsType, widened
+from certmc.compute.reals import RealsType, emit_permuted, widened
 
 _LANES = RealsType(WIDTH)
 _VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
@@ -75,11 +75,32 @@ class _Memory:
         place = self._builder.gep(groups, [ir.IntType(64)(index)])
         return _Real(self._builder, self._builder.load(place, align=8))
 
+    def shifted(self, doubles: Any) -> "_Memory":
+        """Moved on by an entry of a `_Table`."""
+        return _Memory(self._builder, self._builder and self._builder.gep(self._pointer, [doubles]))
+
+
+class _Table(_Memory):
+    """Offsets, as 64-bit integers."""
+
+    def __getitem__(self, index: int) -> Any:
+        builder = self._builder
+        return builder and builder.load(builder.gep(self._pointer, [ir.IntType(64)(index)]))
+
+
+def reordered(values: list[Any], order: Any) -> list[Any]:
+    """In a traced function: `permuted` of each, for an order that is read as if it were doubles."""
+    if not isinstance(order, _Real):
+        return values
+    builder = order._builder
+    row = builder.bitcast(order._value, ir.VectorType(ir.IntType(64), WIDTH))
+    return [_Real(builder, emit_permuted(builder, _emitted(builder, each), row)) for each in values]
+
 
 def _stand_in(context: Any, builder: Any, kind: Any, value: Any) -> Any:
     """With no builder, one that only shows the shape of the result."""
     if isinstance(kind, types.CPointer):
-        return _Memory(builder, value)
+        return (_Table if kind.dtype == types.int64 else _Memory)(builder, value)
     if isinstance(kind, types.BaseTuple):
         fields = [
             _stand_in(context, builder, each, builder and builder.extract_value(value, index))

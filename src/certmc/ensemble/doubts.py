@@ -39,8 +39,17 @@ def _tunnellings(charge: np.ndarray) -> int:
     return int(np.count_nonzero(np.diff(sectors[np.abs(charge - sectors) < _NEAR_INTEGER])))
 
 
+def failed_branches(ensemble: "Ensemble") -> Iterator[str]:
+    """Whatever each kernel makes of its own counts."""
+    totals = ensemble.restart()["counts"].sum(axis=0)
+    for kernel, row in zip(ensemble.schedule.kernels, totals, strict=False):
+        yield from kernel.doubts(row)
+
+
 def own_doubts(ensemble: "Ensemble") -> Iterator[str]:
     warmup, guides = ensemble.store.founding["warmup"], ensemble.model.observables.guides
+    if ensemble.model.flavours:
+        yield from failed_branches(ensemble)
     if warmup["settled"] is False and ensemble.draws <= warmup["draws"]:
         # A run no longer than the warm-up that failed can only seem settled by luck.
         yield (

@@ -92,6 +92,7 @@ class Kernel(Spec, abc.ABC):
     unit: ClassVar[str]  # what one application is
     bytes_per_site: ClassVar[int] = 0  # working memory for each chain
     fallible: ClassVar[bool] = False  # whether it calls a function of the user's
+    fermionic: ClassVar[bool] = False  # whether it weighs the determinant of a model's flavours
     own_counts: ClassVar[tuple[str, ...]] = ()  # kept from `counts.OWN` on, in place of move sizes
 
     @abc.abstractmethod
@@ -134,6 +135,10 @@ class Kernel(Spec, abc.ABC):
         """The kernel's parameters and its work, from its counts."""
         return self.record() | {"unit": self.unit} | counts.describe(totals, self.own_counts)
 
+    def doubts(self, totals: np.ndarray) -> list[str]:
+        """Reasons, from its counts, to trust no estimate."""
+        return []
+
     def label(self) -> str:
         defaults = {name: field.default for name, field in type(self).model_fields.items()}
         record = self.record().items()
@@ -144,19 +149,23 @@ class Kernel(Spec, abc.ABC):
 def _short(value: Any) -> str:
     if isinstance(value, dict):
         return "{" + ", ".join(f"{key}={_short(each)}" for key, each in value.items()) + "}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(_short, value)) if len(value) <= 4 else '...'}]"
     return f"{value:.5g}" if isinstance(value, float) else str(value)
 
 
 KERNELS: Registry[Kernel] = Registry("kernel")
-_SPECIALISED: list[tuple[type[Kernel], type, type[Kernel]]] = []
+_SPECIALISED: list[tuple[type[Kernel], Callable[[Any], bool], type[Kernel]]] = []
 Special = TypeVar("Special", bound=Kernel)
 
 
-def specialises(general: type[Kernel], *families: type) -> Callable[[type[Special]], type[Special]]:
+def specialises(
+    general: type[Kernel], *families: type, when: Callable[[Any], Any] = bool
+) -> Callable[[type[Special]], type[Special]]:
     """Class decorator: on these models, this subclass of `general` takes its place."""
 
     def register(special: type[Special]) -> type[Special]:
-        _SPECIALISED.extend((general, family, special) for family in families)
+        _SPECIALISED.append((general, lambda on: isinstance(on, families) and when(on), special))
         return special
 
     return register
@@ -164,7 +173,9 @@ def specialises(general: type[Kernel], *families: type) -> Callable[[type[Specia
 
 def specialised(kernel: Kernel, model: Target) -> Kernel:
     """The kernel, as the class that implements it for this model."""
-    for general, family, special in reversed(_SPECIALISED):
-        if type(kernel) is general and isinstance(model, family):
-            return special(**{name: getattr(kernel, name) for name in kernel.model_fields_set})
+    for general, applies, special in reversed(_SPECIALISED):
+        if type(kernel) is general and applies(model):
+            given = {name: getattr(kernel, name) for name in kernel.model_fields_set}
+            own: Kernel = special(**given)
+            return own
     return kernel

@@ -62,7 +62,7 @@ class Schedule:
             for kernel in own
             for each in (kernel, *kernel.followers(model))
         )
-        return replace(self, kernels=tuple(each.resolve(model) for each in every))
+        return replace(self, kernels=tuple(_weighing(each, model).resolve(model) for each in every))
 
     def shrunk(self, model: Target) -> "Schedule":
         return replace(self, kernels=tuple(each.shrunk(model) for each in self.kernels))
@@ -92,6 +92,15 @@ class Schedule:
             return Pass(in_order(moves), moves)
 
         return build
+
+
+def _weighing(kernel: Kernel, model: Target) -> Kernel:
+    if model.flavours and not kernel.fermionic:
+        raise InputError(
+            f"{kernel.kind} does not see the fermions' determinant, and would sample the model "
+            "without it. Use hmc, or leave [[kernel]] out to get a good default"
+        )
+    return kernel
 
 
 def repeating(kernel: Kernel, model: Target) -> Builder:

@@ -155,6 +155,11 @@ class Target(Spec, abc.ABC):
         return self.opaque
 
     @property
+    def flavours(self) -> int:
+        """The power of a fermion determinant in the weight. Most kernels cannot see one."""
+        return 0
+
+    @property
     def copies(self) -> int:
         """How many independent copies of the system each chain needs for its measurements."""
         return 1

@@ -1,5 +1,6 @@
 """The gates of molecular dynamics, on the very routines that a trajectory calls."""
 
+import functools
 from collections.abc import Iterator
 
 import numpy as np
@@ -7,10 +8,11 @@ import numpy as np
 from certmc.certification import hamiltonian
 from certmc.certification.certificate import Check, Finding, finding
 from certmc.certification.fields.references import Reference, reference_of
+from certmc.certification.statistical_level import mapping
 from certmc.compute.routine import Routine
 from certmc.compute.team import Team
 from certmc.kernels import counts
-from certmc.kernels.base import Chain
+from certmc.kernels.base import Chain, specialised
 from certmc.kernels.fields.hmc import HMC, Terms
 from certmc.kernels.fields.integrators import SCHEMES
 from certmc.kernels.fields.trajectory import REVERSAL_TOLERANCE
@@ -18,7 +20,7 @@ from certmc.models.fields import motion
 from certmc.models.fields.base import FieldModel
 from certmc.rng.stream import stream
 
-_UNUSED = "no kernel is hmc"
+_UNUSED, _WARMING = "no kernel is hmc", 2
 _DIRECTIONS, POINTS, _REFINEMENTS = 2, 5, (1, 2, 4, 8, 16, 32)
 _FORCE_NUDGE, NUDGE, _ORDER_STEP = 3e-3, 2e-5, 0.8  # all over the fastest frequency
 
@@ -35,7 +37,7 @@ CHECKS = {
         threshold=REVERSAL_TOLERANCE,
         checks="the largest miss when a trajectory is run again with its momenta flipped",
         likely_cause="the integrator is not symmetric; or the trajectory is so long that chaos "
-        "amplifies rounding, and then shorten `length`",
+        "amplifies rounding, and then shorten `length`, or with fermions lower `force_tolerance`",
         if_unused=_UNUSED,
     ),
     "order": Check(
@@ -46,6 +48,16 @@ CHECKS = {
         if_unused=_UNUSED,
     ),
 }
+
+
+def warmed(system: FieldModel, values: np.ndarray, key: int) -> np.ndarray:
+    """A state that is nearer to equilibrium, so that trajectories are like those of a run."""
+    kernel = specialised(HMC(), system).resolve(system)
+    assert isinstance(kernel, HMC)
+    warm = mapping(system, kernel.relaxation(system), key)
+    return np.asarray(
+        functools.reduce(lambda rows, _: warm(rows), range(_WARMING), values[None])[0]
+    )
 
 
 class Bench:

@@ -1,6 +1,5 @@
 """The certificate of a field."""
 
-import functools
 import itertools
 from collections.abc import Iterator
 
@@ -31,7 +30,7 @@ from certmc.models.fields.base import FieldModel
 from certmc.rng.keys import Purpose, derive_key
 from certmc.rng.stream import stream
 
-_LEDGER_VALUES, _PASSES, _WARMING = 1 << 12, 2, 2
+_LEDGER_VALUES, _PASSES = 1 << 12, 2
 _REFLECTION_NUDGE = 2e-6
 _SHARED, _REFLECTIONS = identities.CHECKS, vector_reflections.CHECKS
 
@@ -76,6 +75,7 @@ def certify_field(model: FieldModel, schedule: Schedule, seed: int, threads: int
     findings = list(_at_full_size(system, briefly(schedule, 1), keys, rng, threads))
     for kernel in schedule.kernels:
         findings += _geometry(model, kernel, next(keys), rng)
+    findings += reference.findings(schedule, keys, rng)
     slab = model.full_size_system(_LEDGER_VALUES // model.site_shape[0])
     shrunk = schedule.shrunk(slab)
     findings.append(statistical_level.addresses(slab, slab.system_name, shrunk, 2, next(keys)))
@@ -101,7 +101,7 @@ def certify_field(model: FieldModel, schedule: Schedule, seed: int, threads: int
         claim=f"no drift and no conserved statistic seen from {' and '.join(tested)} (a "
         f"statistical test: false alarms below {betting.FALSE_ALARMS:g}, and a small bias can "
         f"pass); identities checked on {system.system_name}{smaller}",
-        gates=judge(CHECKS, findings),
+        gates=judge(reference.checks | CHECKS, findings),
         contracts=contracts,
     )
 
@@ -117,9 +117,7 @@ def _at_full_size(
     team, alone, hot = Team.of(2), Team.of(1), system.start("hot", 0, next(keys))
     chains = [Chain(system.new_state(each), stream(key), each) for each in (team, alone)]
     passes = list(map(schedule.shrunk(system).builder(system), chains))
-    # A state that is nearer to equilibrium, so that trajectories are like those of a run.
-    warm = mapping(system, HMC().resolve(system).relaxation(system), next(keys))
-    values = functools.reduce(lambda rows, _: warm(rows), range(_WARMING), hot[None])[0]
+    values = dynamics.warmed(system, hot, next(keys))
     for chain, each in zip(chains, passes, strict=True):
         chain.state.assign(values)
         with (chain.team if threads > 1 else alone).assembled():
@@ -181,11 +179,12 @@ def _of_kernel(
         trajectories = dynamics.Trajectories(system, kernel, key)
         bench, actions = trajectories.bench, []
         terms = kernel.terms(system, bench.chain, counts.new())
+        followed = kernel.idealised().terms(system, bench.chain, counts.new())
         for each in (values, other):
             bench.place(each)
             actions.append(terms.action())
         yield _local_change(system, kernel, actions[1] - actions[0], values, other)
-        yield from dynamics.force(bench, terms, kernel.label(), values, rng)
+        yield from dynamics.force(bench, followed, kernel.label(), values, rng)
         yield trajectories.reversal(values, rng)
     if isinstance(kernel, FieldSweep):
         bench = dynamics.Bench(system, key)
@@ -209,7 +208,7 @@ def _geometry(
     """The best of a few points is judged, as differences fail where the map is chaotic."""
     if isinstance(kernel, HMC):
         system, points = reference_of(model).smallest(rng, dynamics.POINTS)
-        trajectories = dynamics.Trajectories(system, kernel, key)
+        trajectories = dynamics.Trajectories(system, kernel.idealised(), key)
         yield trajectories.order(points, rng)
         determinants = [trajectories.determinant(each, rng) for each in points]
     elif isinstance(kernel, FieldOverrelax):

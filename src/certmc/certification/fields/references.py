@@ -4,12 +4,12 @@ import abc
 import functools
 import math
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from certmc.certification.betting import Evidence
-from certmc.certification.certificate import Finding
+from certmc.certification.certificate import Check, Finding
 from certmc.errors import InputError
 from certmc.exact import phi4
 from certmc.kernels.schedule import Schedule
@@ -34,6 +34,7 @@ class Reference(abc.ABC):
 
     full_size: int  # sites; larger lattices are checked on a smaller one
     varied: str
+    checks: ClassVar[dict[str, Check]] = {}  # gates that only such a system has
 
     def __init__(self, system: Any) -> None:
         self.system = system
@@ -75,6 +76,12 @@ class Reference(abc.ABC):
 
     def identities(self, values: np.ndarray, rng: np.random.Generator) -> Iterator[Finding]:
         """Any that are particular to this field, for a state that the kernels made."""
+        yield from ()
+
+    def findings(
+        self, schedule: Schedule, keys: Iterator[int], rng: np.random.Generator
+    ) -> Iterator[Finding]:
+        """For `checks`."""
         yield from ()
 
     def conditional_laws(self, schedule: Schedule, key: int) -> Iterator[Evidence]:

@@ -9,9 +9,10 @@ from pydantic import BeforeValidator, Field
 from certmc.compute.routine import Routine
 from certmc.errors import InputError
 from certmc.kernels import counts
-from certmc.kernels.base import KERNELS, Builder, Chain, Contract, Kernel, Move, Pilot
+from certmc.kernels.base import KERNELS, Builder, Chain, Contract, Move, Pilot
 from certmc.kernels.compose import collectors
 from certmc.kernels.fields import trajectory
+from certmc.kernels.fields.fermions.settings import Solving
 from certmc.kernels.fields.integrators import SCHEMES, Name, Program, integrator
 from certmc.kernels.fields.local import FIELD, field_model
 from certmc.kernels.fields.update import field_state
@@ -36,6 +37,7 @@ class Terms(NamedTuple):
     auxiliary: Routine | None  # draws any further fields that it holds
     action: Routine
     kicks: list[Routine]  # for each time scale, from the outermost
+    records: np.ndarray = np.empty(0)  # any series that it records
 
 
 def own_terms(chain: Chain, theory: Any, parts: list[Any]) -> Terms:
@@ -45,7 +47,7 @@ def own_terms(chain: Chain, theory: Any, parts: list[Any]) -> Terms:
 
 
 @KERNELS.register
-class HMC(Kernel):
+class HMC(Solving):
     """Follow Hamilton's equations from fresh momenta, and accept on the change in H."""
 
     kind: Literal["hmc"] = "hmc"
@@ -70,6 +72,7 @@ class HMC(Kernel):
 
     def resolve(self, model: Target) -> Self:
         field = field_model(model, self.kind)
+        self.refuse_unused()
         if len(self.substeps) >= (scales := self.time_scales(field)):
             raise InputError(
                 f"substeps: this action splits into at most {scales} time scale(s), so give at "
@@ -118,10 +121,18 @@ class HMC(Kernel):
         )
 
     def parts(self, model: FieldModel, chain: Chain, tally: np.ndarray) -> trajectory.Parts:
-        state, (auxiliary, action, kicks) = field_state(chain), self.terms(model, chain, tally)
+        state, terms = field_state(chain), self.terms(model, chain, tally)
         drift = motion.drift(state, model.theory, state.field, state.momenta)
-        integrate = integrator(self.program(), kicks, drift)
-        return trajectory.Parts(auxiliary, action, motion.kinetic_energy(state), integrate, 1.0)
+        integrate = integrator(self.program(), terms.kicks, drift)
+        energies = terms.action, motion.kinetic_energy(state)
+        return trajectory.Parts(terms.auxiliary, *energies, integrate, 1.0, terms.records)
+
+    def idealised(self) -> "HMC":
+        """The kernel whose test is on the very action that its force follows, to rounding."""
+        return self
+
+    def trajectory_work(self, model: FieldModel) -> int:
+        return self.program().kicks(self.steps or 1) * _kick_work(model)
 
     def builder(self, model: Target, strictness: float = 1.0) -> Builder:
         field, program = field_model(model, self.kind), self.program()
@@ -179,7 +190,7 @@ class HMC(Kernel):
         def noted(chain: Chain) -> Move:
             return moves.setdefault(id(chain), build(chain))
 
-        work = self.program().kicks(self.steps or 1) * _kick_work(model)
+        work = self.trajectory_work(model)
         draws = min(_TUNING_TRAJECTORIES, pilot.share(1 / _TUNING_ROUNDS, work))
         series = pilot.trial([noted], draws, lambda chain: collectors(moves[id(chain)])[:1]).series
         return float(np.sqrt(np.mean(np.clip(series[..., -1], -8, 8) ** 2)))

@@ -26,7 +26,12 @@ from certmc.rng.continuous import Addresses, normal_pair, uniform_pair
 from certmc.rng.draws import Source, bernoulli, claim, next_address
 
 RECORDS = "dH", "exp_minus_dH", "reversal"
-OWN_COUNTS = "force_evaluations", "action_evaluations", "reversal_checks", "reversal_outliers"
+OWN_COUNTS: tuple[str, ...] = (
+    "force_evaluations",
+    "action_evaluations",
+    "reversal_checks",
+    "reversal_outliers",
+)
 FORCES, ACTIONS, REVERSALS, OUTLIERS = range(counts.OWN, counts.OWN + len(OWN_COUNTS))
 REVERSAL_TOLERANCE = 1e-8
 REVERSAL_CHANCE = 1 / 64  # that an accepted trajectory is also run backwards
@@ -70,12 +75,12 @@ def _draw(data: _Draw) -> float:
 
 
 def normals(chain: Chain, field: Tiled) -> Routine:
-    """A routine that fills a field of the state's with standard normals, and idle lanes with 0."""
-    state = field_state(chain)
-    size = field.reals.size // (state.chunks * CHUNK)
+    """A routine that fills whole chunks of tiles with standard normals, and idle lanes with 0."""
+    state, chunks = field_state(chain), -(-field.tiles // CHUNK)
+    size = field.reals.size // (chunks * CHUNK)
     work = _draw_chunks.bind(_Normals(chain.source, field, size))
     span = field.reals.size // 2
-    return _draw.bind(_Draw(chain.source, chain.team, work, state.chunks, state.grain, span))
+    return _draw.bind(_Draw(chain.source, chain.team, work, chunks, state.grain, span))
 
 
 class Undo(NamedTuple):
@@ -116,6 +121,7 @@ class Parts(NamedTuple):
     kinetic: Routine
     integrate: Routine  # (steps, their size)
     strictness: float  # multiplies dH in the test; 1, but for the first draws of warm-up
+    records: np.ndarray  # further series, which the action leaves there
 
 
 class Timing(NamedTuple):
@@ -195,4 +201,5 @@ def trajectory(chain: Chain, parts: Parts, timing: Timing, tally: np.ndarray) ->
     state, records = field_state(chain), aligned(np.full(len(RECORDS), np.nan))
     moving = normals(chain, state.momenta), Undo.of(state), state.expose, state.adopt
     bound = _trajectory.bind(_Trajectory(parts, timing, *moving, chain.source, tally, records))
-    return Move(bound, tally, records=records)
+    further = [Move(parts.action, records=parts.records)] * bool(parts.records.size)
+    return Move(bound, tally, tuple(further), records=records)

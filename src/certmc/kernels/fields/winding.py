@@ -4,11 +4,13 @@ import math
 from typing import Literal, NamedTuple, Self
 
 import numpy as np
+from pydantic import Field
 
 from certmc.compute.routine import Pointer, Routine, call, present, routine
 from certmc.errors import InputError
 from certmc.kernels import counts
-from certmc.kernels.base import KERNELS, Builder, Chain, Contract, Kernel, Move
+from certmc.kernels.base import KERNELS, Builder, Chain, Contract, Move
+from certmc.kernels.fields.fermions.settings import Solving
 from certmc.kernels.fields.hmc import Terms, own_terms
 from certmc.kernels.fields.local import FIELD
 from certmc.kernels.fields.trajectory import Undo, remember, settle
@@ -17,6 +19,7 @@ from certmc.models.base import Target
 from certmc.models.fields import motion
 from certmc.models.fields.gauge import Gauge
 from certmc.rng.draws import Source, bernoulli
+from certmc.spec import Integer
 
 
 class _Winding(NamedTuple):
@@ -27,17 +30,21 @@ class _Winding(NamedTuple):
     source: Source
     counts: Pointer
     work: int
+    stages: int
 
 
 @routine
 def _wind(data: _Winding) -> float:
     remember(data.undo)
-    if present(data.auxiliary):
-        call(data.auxiliary)
-    before = call(data.action)
-    call(data.drift, 1.0 if bernoulli(data.source, 0.5) else -1.0)
-    settle(data.undo, data.source, data.counts, call(data.action) - before)
-    data.counts[counts.WORK] += data.work
+    step, change = (1.0 if bernoulli(data.source, 0.5) else -1.0) / data.stages, 0.0
+    for _ in range(data.stages):
+        if present(data.auxiliary):
+            call(data.auxiliary)
+        before = call(data.action)
+        call(data.drift, step)
+        change += call(data.action) - before
+    settle(data.undo, data.source, data.counts, change)
+    data.counts[counts.WORK] += data.work * data.stages
     return 0.0
 
 
@@ -50,7 +57,7 @@ def instanton(shape: tuple[int, ...]) -> np.ndarray:
 
 
 @KERNELS.register
-class Winding(Kernel):
+class Winding(Solving):
     """Add or remove one unit of flux, spread evenly.
 
     The action changes by about 2 pi^2 beta (2 |Q| + 1) / V, just as the sectors' weights do. So the
@@ -58,6 +65,9 @@ class Winding(Kernel):
     """
 
     kind: Literal["winding"] = "winding"
+    stages: Integer | None = Field(
+        default=None, ge=1, le=10_000, description="With fermions: draws of them along the way."
+    )
     unit = "one unit of flux"
 
     def resolve(self, model: Target) -> Self:
@@ -65,6 +75,7 @@ class Winding(Kernel):
             raise InputError(
                 "winding needs U(1) gauge theory on a periodic square lattice. Remove it"
             )
+        self.refuse_unused("stages")
         return self
 
     def contract(self, model: Target) -> Contract:
@@ -81,16 +92,20 @@ class Winding(Kernel):
     def terms(self, model: Gauge, chain: Chain, tally: np.ndarray) -> Terms:
         return own_terms(chain, model.theory, [])
 
+    def angles(self, model: Gauge) -> np.ndarray:
+        return instanton(model.lattice.shape)
+
     def builder(self, model: Target) -> Builder:
         assert isinstance(model, Gauge)
-        angles, work = instanton(model.lattice.shape), 16 * model.variable_work * model.site_count
+        angles, work = self.angles(model), 16 * model.variable_work * model.site_count
 
         def build(chain: Chain) -> Move:
             state, tally = field_state(chain), counts.new()
             state.copiers(flux := state.new_field(1), angles)[0]()
             drift = motion.drift(state, model.theory, state.field, flux)
-            auxiliary, action, _ = self.terms(model, chain, tally)
-            data = _Winding(auxiliary, action, drift, Undo.of(state), chain.source, tally, work)
+            auxiliary, action, *_ = self.terms(model, chain, tally)
+            parts = auxiliary, action, drift, Undo.of(state)
+            data = _Winding(*parts, chain.source, tally, work, self.stages or 1)
             return Move(_wind.bind(data), tally)
 
         return build

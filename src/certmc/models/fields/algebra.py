@@ -10,6 +10,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar, Self
 
 Number = Any
+Pair = Sequence[Number]  # a complex number
 _ROOT_THIRD = 1 / math.sqrt(3)
 LARGEST_STEP = 0.8  # the length of a momentum up to which `exponential` is exact to rounding
 
@@ -63,6 +64,15 @@ class Element(abc.ABC):
     def trace(self) -> list[Number]:
         """The real and the imaginary part of tr / N."""
 
+    @abc.abstractmethod
+    def row(self, row: int) -> list[Pair]:
+        """Of the complex matrix."""
+
+    @classmethod
+    def of(cls, rows: Iterable[Sequence[Pair]]) -> Self:
+        """The sum of elements whose products have the same real traces as this matrix's."""
+        return cls([part for row in rows for entry in row for part in entry])
+
     def chained(self, *others: Self) -> Self:
         """The product, where every factor is in the group or is zero."""
         return math.prod(others, start=self)
@@ -88,10 +98,10 @@ class Complex(Element):
     size, generators, colours = 2, 1, 1
 
     def __mul__(self, other: Self) -> Self:
-        return type(self)(_inner([self.reals], [other.reals]))
+        return type(self)(inner([self.reals], [other.reals]))
 
     def dagger(self) -> Self:
-        return type(self)(_conjugate(self.reals))
+        return type(self)(conjugate(self.reals))
 
     @classmethod
     def exponential(cls, momentum: Sequence[Number]) -> Self:
@@ -103,6 +113,9 @@ class Complex(Element):
 
     def trace(self) -> list[Number]:
         return self.reals
+
+    def row(self, row: int) -> list[Pair]:
+        return [self.reals]
 
 
 class Quaternion(Element):
@@ -122,7 +135,7 @@ class Quaternion(Element):
         )
 
     def dagger(self) -> Self:
-        return type(self)(_conjugate(self.reals))
+        return type(self)(conjugate(self.reals))
 
     @classmethod
     def exponential(cls, momentum: Sequence[Number]) -> Self:
@@ -136,15 +149,21 @@ class Quaternion(Element):
     def trace(self) -> list[Number]:
         return [self.reals[0], 0.0]
 
+    def row(self, row: int) -> list[Pair]:
+        a, b, c, d = self.reals
+        return [[-c, b], [a, -d]] if row else [[a, d], [c, b]]
 
-Pair = Sequence[Number]  # a complex number
+    @classmethod
+    def of(cls, rows: Iterable[Sequence[Pair]]) -> Self:
+        ((a, b), (c, d)), ((e, f), (g, h)) = rows
+        return cls([0.5 * each for each in (a + g, d + f, c - e, b - h)])
 
 
-def _conjugate(reals: Sequence[Number]) -> list[Number]:
+def conjugate(reals: Sequence[Number]) -> list[Number]:
     return [reals[0], *(-each for each in reals[1:])]
 
 
-def _inner(left: Iterable[Pair], right: Iterable[Pair], start: Pair = (0.0, 0.0)) -> Pair:
+def inner(left: Iterable[Pair], right: Iterable[Pair], start: Pair = (0.0, 0.0)) -> Pair:
     real, imaginary = start
     for (a, b), (c, d) in zip(left, right, strict=True):
         real, imaginary = real + a * c - b * d, imaginary + a * d + b * c
@@ -154,7 +173,7 @@ def _inner(left: Iterable[Pair], right: Iterable[Pair], start: Pair = (0.0, 0.0)
 def _cross(first: Sequence[Pair], second: Sequence[Pair]) -> list[Pair]:
     turns = ((1, 2), (2, 0), (0, 1))
     return [
-        _inner([first[j], first[k]], [second[k], [-each for each in second[j]]]) for j, k in turns
+        inner([first[j], first[k]], [second[k], [-each for each in second[j]]]) for j, k in turns
     ]
 
 
@@ -181,17 +200,13 @@ class Matrix(Element):
         return [[self._reals[at], self._reals[at + 1]] for at in range(2 * column, 18, 6)]
 
     @classmethod
-    def of(cls, rows: Iterable[Sequence[Pair]]) -> Self:
-        return cls([part for row in rows for entry in row for part in entry])
-
-    @classmethod
     def completed(cls, first: Sequence[Pair], second: Sequence[Pair]) -> Self:
-        return cls.of([first, second, [_conjugate(each) for each in _cross(first, second)]])
+        return cls.of([first, second, [conjugate(each) for each in _cross(first, second)]])
 
     def _after(self, rows: Sequence[Sequence[Pair]]) -> list[Sequence[Pair]]:
         """Some rows times this, a column at a time, so that little is held in registers."""
         columns = map(self.column, range(3))
-        return list(zip(*([_inner(row, each) for row in rows] for each in columns), strict=True))
+        return list(zip(*([inner(row, each) for row in rows] for each in columns), strict=True))
 
     def __mul__(self, other: Self) -> Self:
         return self.of(other._after([self.row(each) for each in range(3)]))
@@ -207,9 +222,9 @@ class Matrix(Element):
 
     def restored(self) -> Self:
         first = Matrix(_normalised(self.reals[:6])).row(0)
-        overlap = _inner(map(_conjugate, first), self.row(1))
+        overlap = inner(map(conjugate, first), self.row(1))
         minus = [-each for each in overlap]
-        second = [_inner([minus], [a], b) for a, b in zip(first, self.row(1), strict=True)]
+        second = [inner([minus], [a], b) for a, b in zip(first, self.row(1), strict=True)]
         return self.completed(first, Matrix(_normalised(Matrix.of([second])._reals)).row(0))
 
     @classmethod
@@ -224,7 +239,7 @@ class Matrix(Element):
         ]
         squares = cls.of(rows)._after(rows[:2])
         half_trace = 0.25 * dot(momentum, momentum)
-        determinant = _inner(rows[2], _cross(rows[0], rows[1]))[0]
+        determinant = inner(rows[2], _cross(rows[0], rows[1]))[0]
         parts = []
         for phases in ((1, 0, -1, 0), (0, 1, 0, -1)):  # of the cosine, and of the sine
             terms: tuple[Number, ...] = (0.0, 0.0, 0.0)
@@ -240,7 +255,7 @@ class Matrix(Element):
         return cls.completed(
             *(
                 [
-                    _inner(factors, [rows[i][j], squares[i][j]], one if i == j else (0.0, 0.0))
+                    inner(factors, [rows[i][j], squares[i][j]], one if i == j else (0.0, 0.0))
                     for j in range(3)
                 ]
                 for i in range(2)
@@ -261,13 +276,12 @@ class Matrix(Element):
         return [sum(self.reals[part::8]) * (1 / 3) for part in range(2)]
 
     def pull(self, staple: Self) -> list[Number]:
-        return [each * (1 / 3) for each in _conjugate((self * staple)._block(0, 1))]
+        return [each * (1 / 3) for each in conjugate((self * staple)._block(0, 1))]
 
     def turned(self, rotation: Sequence[Number]) -> Self:
-        a, b, c, d = rotation
-        mixing = [[a, d], [c, b]], [[-c, b], [a, -d]]
+        mixing = map(Quaternion(rotation).row, range(2))
         pairs = list(zip(self.row(0), self.row(1), strict=True))
-        return self.of([*([_inner(row, pair) for pair in pairs] for row in mixing), self.row(2)])
+        return self.of([*([inner(row, pair) for pair in pairs] for row in mixing), self.row(2)])
 
     def relabelled(self, transposed: bool) -> Self:
         rows = [self.row(each) for each in range(3)]

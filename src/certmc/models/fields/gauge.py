@@ -13,6 +13,7 @@ from certmc.errors import InputError
 from certmc.models.base import MODELS, Observables, Start, named
 from certmc.models.fields import flow, loops
 from certmc.models.fields.base import FieldModel
+from certmc.models.fields.fermions.flavours import Fermions
 from certmc.models.fields.groups import GROUPS
 from certmc.models.fields.links import haar_links, matrices_of, on_group, reals_of
 from certmc.models.fields.measures import FlowTimes, Measure, OneOrMore
@@ -39,10 +40,12 @@ _Measured = Annotated[
 class Gauge(FieldModel):
     """Links U in a group, with Haar's measure, and S = beta sum (1 - Re tr P / N) over plaquettes.
 
-    The last axis is time. U(1) is compact, with N = 1.
+    The last axis is time. U(1) is compact, with N = 1. Fermions multiply the weight by det D for
+    each flavour, with D = 1 - kappa H as Wilson defined it, and are antiperiodic in time.
     """
 
     kind: Literal["gauge"] = "gauge"
+    fermions: Fermions | None = Field(default=None, description="Wilson's, antiperiodic in time.")
     group: Annotated[Literal["u1", "su2", "su3"], BeforeValidator(_group_name), AnyCase]
     beta: Real = Field(ge=0, le=_STIFFEST, description="2 N / g^2, or 1 / g^2 for U(1).")
     measure: Annotated[tuple[_Measured, ...], OneOrMore] = Field(
@@ -67,7 +70,18 @@ class Gauge(FieldModel):
             raise InputError("links are separate variables, and cannot merge. Remove double_bonds")
         if self.dimension == 1 and not self.wraps[0]:
             raise InputError("an open chain of links has nothing to measure. Make it periodic")
+        if self.fermions:
+            self.fermions.check(self.dimension)
         return self
+
+    @property
+    def flavours(self) -> int:
+        return self.fermions.flavours if self.fermions else 0
+
+    @property
+    def site_bytes(self) -> int:
+        spinors = self.fermions.vectors if self.fermions else 0
+        return super().site_bytes + spinors * 8 * self.dimension * self.colours // 3
 
     @property
     def colours(self) -> int:
@@ -132,6 +146,7 @@ class Gauge(FieldModel):
             )
         if self.wraps[-1]:
             parts = "polyakov_real", "polyakov_imaginary"
+            vanishing = parts[bool(self.flavours) :]  # fermions break the centre symmetry
             modulus = {"polyakov": named(np.hypot, *parts), "polyakov2": named(_squared, *parts)}
             space = self.site_count // self.lattice.shape[-1]
             found += Observables(
@@ -144,9 +159,9 @@ class Gauge(FieldModel):
                 }
                 if space > 1
                 else {},
-                auxiliary=(*parts, "polyakov2"),
+                auxiliary=(*vanishing, "polyakov2"),
                 guides=("polyakov",),
-                vanishing=parts,
+                vanishing=vanishing,
             )
         return found
 
@@ -199,7 +214,8 @@ class Gauge(FieldModel):
         return f"{self.group[:-1].upper()}({self.colours})"
 
     def describe(self) -> str:
-        return f"{self.title} gauge theory, beta={self.beta:g}, on {self.system_name}"
+        fermions = f" with {self.fermions.describe()}," if self.fermions else ""
+        return f"{self.title} gauge theory, beta={self.beta:g},{fermions} on {self.system_name}"
 
 
 def _squared(real: np.ndarray, imaginary: np.ndarray) -> np.ndarray:

@@ -1,0 +1,1 @@
+"""Kernels that weigh the determinant of Wilson fermions."""

@@ -1,0 +1,1 @@
+"""Wilson fermions: the operator, its solver, and what is measured with them."""
