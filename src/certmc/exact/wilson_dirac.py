@@ -85,7 +85,18 @@ def hermitian_matrix(
 
 def pion_correlator(links: np.ndarray, wraps: Sequence[bool], kappa: float) -> np.ndarray:
     """For each time, the sum over space of |D^-1(x, 0)|^2, of one configuration."""
-    inverse, shape = np.linalg.inv(matrix(links, wraps, kappa)), links.shape[:-3]
-    size = len(inverse) // math.prod(shape)
-    squares = np.abs(inverse[:, :size]) ** 2
-    return np.asarray(squares.reshape(-1, shape[-1], size * size).sum(axis=(0, 2)))
+    from scipy.sparse.linalg import LinearOperator, cg
+
+    shape, chirality = links.shape[:-3], np.diag(gammas(len(wraps))[-1])[:, None]
+    sources = np.zeros(
+        (len(chirality) * links.shape[-1], *shape, len(chirality), links.shape[-1]), complex
+    )
+    sources.reshape(len(sources), -1)[:, : len(sources)] = np.eye(len(sources))
+
+    def once(flat: np.ndarray) -> np.ndarray:
+        spinors = flat.reshape(sources.shape)
+        return np.asarray(chirality * (spinors - kappa * hopping(links, wraps, spinors))).ravel()
+
+    twice = LinearOperator((sources.size,) * 2, lambda each: once(once(each)), dtype=complex)
+    squares = np.abs(cg(twice, once(sources), rtol=1e-14)[0]) ** 2
+    return np.asarray(squares.reshape(-1, shape[-1], len(sources)).sum(axis=(0, 2)))

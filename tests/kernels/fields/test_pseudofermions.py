@@ -95,7 +95,7 @@ def test_an_excursion_during_the_run_is_counted_and_withholds_the_estimates():
 
 def test_failed_solves_are_rejected_and_counted_and_withhold_the_estimates():
     model = with_fermions((8, 8), kappa=0.2)
-    ensemble = mc.sample(model, mc.HMC(steps=4, max_iterations=43), draws=300, seed=1)
+    ensemble = mc.sample(model, mc.HMC(steps=4, max_iterations=26), draws=2000, seed=1)
     counted, failed = ensemble.summary()["kernels"][0], np.isinf(ensemble.history("dH"))
     assert 10 < failed.sum() == counted["not_finite"] <= counted["solver_failures"]
     assert (np.diff(ensemble.history("plaquette"))[failed[:, 1:]] == 0).all()

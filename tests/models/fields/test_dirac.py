@@ -108,6 +108,7 @@ def test_a_solve_that_fails_says_so(fault):
         ((4, 4), 0.26, 1, "sign of det D.*only up to kappa = 1 / \\(2 d\\) = 0.25"),
         ((2, 2, 2, 2), 0.13, 3, "sign of det D.*0.125"),
         ((4, 4, 4), 0.1, 2, "two or four axes"),
+        ((4, 4), 0.2, 0, "no flavours are unused"),
         ((4, 4), 0.0, 2, "kappa"),
         ((4, 4), 0.2, 1.5, "flavours"),
     ],
@@ -115,3 +116,25 @@ def test_a_solve_that_fails_says_so(fault):
 def test_fermions_that_cannot_be_sampled_are_refused(shape, kappa, flavours, message):
     with pytest.raises(mc.InputError, match=message):
         with_fermions(shape, kappa=kappa, flavours=flavours)
+
+
+@pytest.mark.parametrize(
+    ("shape", "group"), [((6, 8), "u1"), ((4, 5), "u1"), ((2, 2, 2, 4), "su2")]
+)
+def test_the_pion_correlator_is_that_of_the_direct_inverse(shape, group):
+    model = with_fermions(shape, group, kappa=0.5 / len(shape), measure="pion")
+    state = bound_chain(model).state
+    links, size = model.configuration(state.read()), len(shape) * model.colours
+    columns = np.linalg.inv(wilson_dirac.matrix(links, model.wraps, 0.5 / len(shape)))[:, :size]
+    direct = (np.abs(columns) ** 2).reshape(-1, shape[-1], size * size).sum(axis=(0, 2))
+    measured = model.observables.split(state.measure())
+    for time in range(shape[-1] // 2 + 1):
+        assert measured[f"pion_{time}"] == pytest.approx((direct[time] + direct[-time]) / 2, 1e-10)
+
+
+def test_a_valence_pion_at_strong_coupling_has_the_known_mass():
+    """At beta = 0 and small kappa, a pion is two fermions that hop together along time."""
+    model = with_fermions((4, 8), beta=0.0, kappa=0.01, flavours=0, measure="pion")
+    ensemble = mc.sample(model, draws=500, seed=1)
+    assert ensemble.summary()["kernels"][0]["kind"] == "heat_bath"
+    assert ensemble.estimate("pion_mass_2").mean == pytest.approx(-2 * np.log(2 * 0.01), abs=0.005)

@@ -9,9 +9,10 @@ import numpy as np
 from certmc.certification.certificate import Finding, finding
 from certmc.certification.fields.references import reference_of
 from certmc.compute.team import Team
-from certmc.exact import correlations, flow
+from certmc.exact import correlations, flow, wilson_dirac
 from certmc.models.fields.base import FieldModel
 from certmc.models.fields.correlators import Propagator, SliceCorrelator
+from certmc.models.fields.fermions.pion import Pion
 from certmc.models.fields.flow import DEFAULT_STEP, Flow
 from certmc.models.fields.loops import PolyakovCorrelator, WilsonLoops
 from certmc.models.fields.measures import Measure, fitted
@@ -104,3 +105,9 @@ def _(measure: Flow, links: np.ndarray, wraps: tuple[bool, ...]) -> dict[str, fl
         found[f"t2e_{time:.15g}"] = time**2 * clover
         found[f"t2e_plaquette_{time:.15g}"] = time**2 * plaquette
     return found | ({"q": flow.charge(links)} if len(wraps) == 4 else {})
+
+
+@_fresh.register
+def _(measure: Pion, links: np.ndarray, wraps: tuple[bool, ...]) -> dict[str, float]:
+    found = wilson_dirac.pion_correlator(links, wraps, measure.kappa)
+    return {f"pion_{time}": (found[time] + found[-time]) / 2 for time in range(len(found))}

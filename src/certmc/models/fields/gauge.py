@@ -14,6 +14,7 @@ from certmc.models.base import MODELS, Observables, Start, named
 from certmc.models.fields import flow, loops
 from certmc.models.fields.base import FieldModel
 from certmc.models.fields.fermions.flavours import Fermions
+from certmc.models.fields.fermions.pion import Pion
 from certmc.models.fields.groups import GROUPS
 from certmc.models.fields.links import haar_links, matrices_of, on_group, reals_of
 from certmc.models.fields.measures import FlowTimes, Measure, OneOrMore
@@ -32,7 +33,7 @@ def _group_name(name: object) -> object:
 
 
 _Measured = Annotated[
-    Literal["wilson_loops", "polyakov_correlator", "flow", "topological_charge"], AnyCase
+    Literal["wilson_loops", "polyakov_correlator", "flow", "topological_charge", "pion"], AnyCase
 ]
 
 
@@ -72,6 +73,8 @@ class Gauge(FieldModel):
             raise InputError("an open chain of links has nothing to measure. Make it periodic")
         if self.fermions:
             self.fermions.check(self.dimension)
+            if not (self.flavours or "pion" in self.measure):
+                raise InputError('fermions of no flavours are unused. Add measure = "pion"')
         return self
 
     @property
@@ -80,7 +83,7 @@ class Gauge(FieldModel):
 
     @property
     def site_bytes(self) -> int:
-        spinors = self.fermions.vectors if self.fermions else 0
+        spinors = self.fermions.vectors if self.fermions and self.flavours else 0
         return super().site_bytes + spinors * 8 * self.dimension * self.colours // 3
 
     @property
@@ -167,7 +170,8 @@ class Gauge(FieldModel):
 
     @functools.cached_property
     def measures(self) -> list[Measure]:
-        return loops.measures_of(self) + flow.measures_of(self)
+        pions = [Pion(self)] if "pion" in self.measure else []
+        return [*loops.measures_of(self), *flow.measures_of(self), *pions]
 
     def own_probes(self, state: FieldState) -> list[Routine]:
         probes = []

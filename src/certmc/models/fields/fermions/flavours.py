@@ -10,7 +10,9 @@ class Fermions(Spec):
     """D = 1 - kappa sum [(1 - g_mu) U_mu(x) d(x + mu) + (1 + g_mu) U_mu(x - mu)^+ d(x - mu)]."""
 
     kappa: Real = Field(gt=0, le=1, description="1 / (2 m + 2 d), in d dimensions.")
-    flavours: Integer = Field(default=2, ge=1, le=16, description="The power of det D.")
+    flavours: Integer = Field(
+        default=2, ge=0, le=16, description="The power of det D; 0 to only measure with them."
+    )
 
     def check(self, dimension: int) -> None:
         if dimension not in (2, 4):
