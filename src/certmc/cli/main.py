@@ -22,6 +22,7 @@ from certmc.ensemble.gauge_files.reading import read_gauge
 from certmc.ensemble.summary import record_analysis
 from certmc.errors import CertmcError, InputError, StoppedError
 from certmc.report.gauge_files import gauge_file_text
+from certmc.report.matrix import matrix_text
 from certmc.report.tables import campaign_text, comparison_text
 from certmc.report.terminal import notes, watching
 from certmc.report.text import summary_text
@@ -46,6 +47,9 @@ app = typer.Typer(
 RunFile = Annotated[Path, typer.Argument(metavar="FILE", help="A run file.")]
 Directory = Annotated[Path, typer.Argument(metavar="DIR", help=_FOLDER)]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document, and nothing else.")]
+Matrix = Annotated[
+    bool, typer.Option("--matrix", help="Also print each claim with its evidence, and each cost.")
+]
 Threads = Annotated[
     int | None, typer.Option(help="By default, every core allowed to this process.")
 ]
@@ -77,6 +81,7 @@ def run(
         str | None, typer.Option(help="Stop resumably after 90, 30m or 2h.")
     ] = None,
     checkpoint_every: Annotated[float, typer.Option(help="Seconds between commits.")] = 60.0,
+    matrix: Matrix = False,
     as_json: Json = False,
 ) -> None:
     """Warm up, freeze, certify, sample and print estimates. Run it again to resume or extend."""
@@ -90,7 +95,7 @@ def run(
         summary = _summary(result)
         if isinstance(result, campaign.Campaign):
             campaign.write_tables(out, summary)
-        _show_summary(as_json, summary)
+        _show_summary(as_json, summary, matrix)
 
 
 @app.command()
@@ -107,7 +112,7 @@ def certify(file: RunFile, threads: Threads = None, as_json: Json = False) -> No
 
 
 @app.command()
-def analyze(directory: Directory, as_json: Json = False) -> None:
+def analyze(directory: Directory, matrix: Matrix = False, as_json: Json = False) -> None:
     """Estimate from a stored ensemble or campaign, and write an analysis record."""
     with _reporting(as_json):
         result = api.load(directory)
@@ -123,7 +128,7 @@ def analyze(directory: Directory, as_json: Json = False) -> None:
             typer.echo(
                 f"No analysis record was kept, as {directory} cannot be written to.", err=True
             )
-        _show_summary(as_json, summary)
+        _show_summary(as_json, summary, matrix)
 
 
 @app.command()
@@ -233,8 +238,13 @@ def _summary(result: Ensemble | campaign.Campaign) -> dict[str, Any]:
         return result.summary(progress)
 
 
-def _show_summary(as_json: bool, summary: dict[str, Any]) -> None:
-    _show(as_json, summary, (campaign_text if "points" in summary else summary_text)(summary))
+def _show_summary(as_json: bool, summary: dict[str, Any], matrix: bool) -> None:
+    text = (campaign_text if "points" in summary else summary_text)(summary)
+    if matrix and "matrix" in summary:
+        text += f"\n\n{matrix_text(summary['matrix'])}"
+    elif matrix:
+        typer.echo("Each point has its own matrix: analyze its folder, under points/.", err=True)
+    _show(as_json, summary, text)
 
 
 def _show(as_json: bool, document: Any, text: str) -> None:

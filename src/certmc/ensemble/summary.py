@@ -8,6 +8,7 @@ import numpy as np
 
 from certmc.analysis.diagnosis import diagnose
 from certmc.ensemble.folder import Folder
+from certmc.ensemble.matrix import matrix_of
 from certmc.ensemble.provenance import environment
 from certmc.kernels import counts
 from certmc.kernels.exchange import swap_statistics
@@ -56,7 +57,7 @@ def summarise(ensemble: "Ensemble") -> dict[str, Any]:
         if "surrogate_least_squares" in each
     ]
     reported = not ensemble.ladder or ensemble.rung == ensemble.ladder.reported
-    return {
+    summary: dict[str, Any] = {
         "identity": ensemble.identity,
         "content": ensemble.content,
         "complete": ensemble.draws >= store.segments[-1]["requested_draws"],
@@ -81,6 +82,7 @@ def summarise(ensemble: "Ensemble") -> dict[str, Any]:
     } | (
         {"tempering": _tempering(ensemble, restart, seconds)} if len(ensemble.schedules) > 1 else {}
     )
+    return summary | {"matrix": matrix_of(ensemble, summary, restart)}
 
 
 def _tempering(
@@ -126,9 +128,10 @@ def _sectors(ensemble: "Ensemble") -> dict[str, Any] | None:
 
 def record_analysis(folder: Folder, summary: dict[str, Any]) -> Path:
     """Store the estimates with the checksums of what they were read from."""
+    kept = "identity", "content", "draws", "observables", "matrix"
     return folder.add_analysis(
         {
-            **{key: summary[key] for key in ("identity", "content", "draws", "observables")},
+            **{key: summary[key] for key in kept},
             "method": "Gamma method over all chains; rank R-hat; early against late draws",
             "checksums": folder.checksums(),
             "environment": environment(),

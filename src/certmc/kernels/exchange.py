@@ -18,7 +18,7 @@ from certmc.kernels import counts
 from certmc.kernels.acceptance import METROPOLIS, decide
 from certmc.kernels.base import Chain, Contract, Move
 from certmc.kernels.compose import in_order
-from certmc.kernels.schedule import Pass, Schedule
+from certmc.kernels.schedule import Pass, Schedule, Wrap
 from certmc.models.base import MOST_MEASURED, State, Target
 from certmc.models.ladder import THERMAL, Ladder, LadderState
 from certmc.rng.draws import Source
@@ -44,11 +44,11 @@ class LadderSchedule:
         betas = np.array([rung.inverse_temperature for rung in ladder.rungs])
         return np.column_stack([betas[:-1], betas[1:]])
 
-    def builder(self, model: Target) -> Callable[[Chain], Pass]:
+    def builder(self, model: Target, wrap: Wrap = lambda move: move) -> Callable[[Chain], Pass]:
         """The components are each rung's kernels in turn, and last the exchange."""
         assert isinstance(model, Ladder)
         builders = [
-            each.builder(rung) for each, rung in zip(self.schedules, model.rungs, strict=True)
+            each.builder(rung, wrap) for each, rung in zip(self.schedules, model.rungs, strict=True)
         ]
 
         def build(chain: Chain) -> Pass:
@@ -59,7 +59,7 @@ class LadderSchedule:
                 passes = [bind(chain._replace(state=part)) for part in copies]
                 moves += [each.move for each in passes]
                 components += map(in_order, zip(*(each.components for each in passes), strict=True))
-            exchange = [self.exchange(model, chain)] if len(model.rungs) > 1 else []
+            exchange = [wrap(self.exchange(model, chain))] if len(model.rungs) > 1 else []
             return Pass(in_order(moves + exchange), components + exchange)
 
         return build

@@ -10,6 +10,7 @@ from certmc.kernels.compose import in_order, one_of, repeated
 from certmc.models.base import Observables, Target
 
 Order = Literal["ordered", "random"]
+Wrap = Callable[[Move], Move]  # of each component, as to time it
 
 
 class Pass(NamedTuple):
@@ -82,11 +83,11 @@ class Schedule:
             )
         return every
 
-    def builder(self, model: Target) -> Callable[[Chain], Pass]:
+    def builder(self, model: Target, wrap: Wrap = lambda move: move) -> Callable[[Chain], Pass]:
         builders = [repeating(each, model) for each in self.kernels]
 
         def build(chain: Chain) -> Pass:
-            moves = [each(chain) for each in builders]
+            moves = [wrap(each(chain)) for each in builders]
             if self.order == "random":
                 return Pass(repeated(one_of(moves, chain.source), len(moves)), moves)
             return Pass(in_order(moves), moves)

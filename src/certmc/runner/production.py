@@ -14,6 +14,7 @@ from certmc.rng.draws import POSITION
 from certmc.rng.keys import Purpose
 from certmc.runner.chains import Chains, Chunk
 from certmc.runner.job import Execution, Job
+from certmc.runner.meters import AcceptanceLog, Timers
 from certmc.runner.watch import Watch
 
 _SEGMENT_BYTES = 1 << 24
@@ -25,7 +26,9 @@ class Production:
     ) -> None:
         self._job, self._chains, self._store = job, chains, store
         self._bound = chains.streams(seed, Purpose.PRODUCTION)
-        self._passes = list(map(schedule.builder(chains.model), self._bound))
+        self._timers = Timers()
+        self._passes = list(map(schedule.builder(chains.model, self._timers.timed), self._bound))
+        self._log = AcceptanceLog(self._passes, job.settings.thin)
         self._observables = chains.model.observables
         self._fallible = job.model.fallible
         if isinstance(schedule, Schedule):
@@ -43,11 +46,10 @@ class Production:
 
     def run(self, execution: Execution, watch: Watch) -> None:
         settings, done = self._job.settings, self._store.draws
-        steps = [each.move.routine for each in self._passes]
         draws = range(done, settings.draws)
         extras = [collectors(each.move) for each in self._passes]
         chunks = self._chains.advance(
-            self._bound, steps, draws, settings.thin, settings.save_every, extras
+            self._bound, self._log.steps, draws, settings.thin, settings.save_every, extras
         )
         # A user's function can fail in mid-chunk, so then the last whole state is always kept.
         snapshot = None
@@ -80,10 +82,12 @@ class Production:
         } | {
             "positions": np.array([chain.source.cursor[POSITION] for chain in self._bound]),
             "counts": self._earlier_counts + self._counts(),
+            **self._log.save(),
         }
 
     def _restore(self, snapshot: dict[str, np.ndarray]) -> None:
         self._earlier_counts = snapshot["counts"]
+        self._log.restore(snapshot)
         for number, chain in enumerate(self._bound):
             chain.source.cursor[POSITION] = snapshot["positions"][number]
             chain.state.restore(saved_state(snapshot, number))
@@ -112,6 +116,7 @@ class Production:
             "threads": self._chains.threads,
             "seconds": now[0] - self._clock[0],
             "cpu_seconds": now[1] - self._clock[1],
+            "kernel_seconds": self._timers.lap(self._passes),
             "committed": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
         }
         self._store.commit(record, arrays)
