@@ -42,3 +42,12 @@ def leaning(values, rng):
     """An asymmetric proposal, with its ratio."""
     shifts = rng.normal(0.2, 1.0, values.shape)
     return values + shifts, -0.4 * shifts
+
+
+def box(shape, periodic=True):
+    return mc.hypercubic(shape, periodic, double_bonds="keep")
+
+
+def separations(data, least, side):
+    """A few, drawn by hypothesis."""
+    return data.draw(st.lists(st.integers(least, side - 1), min_size=1, max_size=3))

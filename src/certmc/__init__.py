@@ -28,6 +28,7 @@ from certmc.kernels.fields import clusters as _field_clusters  # noqa: F401 - re
 from certmc.kernels.fields.fermions import winding as _fermion_winding  # noqa: F401 - registers
 from certmc.kernels.fields.hastings import MetropolisHastings
 from certmc.kernels.fields.hmc import HMC
+from certmc.kernels.fields.multilevel import Multilevel
 from certmc.kernels.fields.winding import Winding
 from certmc.kernels.kawasaki import Kawasaki
 from certmc.kernels.local import HeatBath, Metropolis
@@ -82,6 +83,7 @@ __all__ = [
     "Metropolis",
     "MetropolisHastings",
     "Model",
+    "Multilevel",
     "Overrelax",
     "Phi4",
     "Potts",

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import pytest
+from field_support import box, boxes, separations
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import assert_agrees, bound_chain, references
@@ -16,18 +17,6 @@ from certmc.models.fields import flow, loops
 
 LOOPS, FLOW = ["wilson_loops", "polyakov_correlator"], ["flow", "topological_charge"]
 GROUPS = pytest.mark.parametrize("group", ["u1", "su2", "su3"])
-
-
-def box(shape, periodic=True):
-    kind = ["chain", "square", "cubic", "hypercubic"][len(shape) - 1]
-    return mc.Lattice(kind=kind, shape=shape, periodic=periodic, double_bonds="keep")
-
-
-@st.composite
-def boxes(draw, fewest_axes, shortest, may_be_open=True):
-    axes = draw(st.integers(fewest_axes, 4))
-    shape = [draw(st.integers(shortest, [40, 19, 7, 5][axes - 1])) for _ in range(axes)]
-    return box(shape, [side > 1 and (not may_be_open or draw(st.booleans())) for side in shape])
 
 
 def measured(model, configuration=None, threads=1):
@@ -45,26 +34,22 @@ def assert_as_defined(model):
     assert {name: float(found[name]) for name in fresh} == pytest.approx(fresh, abs=1e-12)
 
 
-def some(data, least, side):
-    return data.draw(st.lists(st.integers(least, side - 1), min_size=1, max_size=3))
-
-
 @settings(max_examples=25)
-@given(boxes(1, 1), st.data())
+@given(boxes(200) | st.just(box((1, 5, 1), False)), st.data())
 def test_scalar_correlators_are_as_defined(lattice, data):
     *space, duration = lattice.shape
-    keys = {"times": some(data, 0, duration)} if data.draw(st.booleans()) else {}
+    keys = {"times": separations(data, 0, duration)} if data.draw(st.booleans()) else {}
     if space and data.draw(st.booleans()):
-        keys["distances"] = some(data, 0, min(space))
+        keys["distances"] = separations(data, 0, min(space))
     assert_as_defined(mc.Phi4(lattice, m2=1, measure=["correlator", "propagator"], **keys))
 
 
 @GROUPS
 @settings(max_examples=15)
-@given(boxes(2, 2), st.data())
+@given(boxes(400).filter(lambda each: len(each.shape) > 1), st.data())
 def test_loops_are_as_defined(group, lattice, data):
     *space, duration = lattice.shape
-    keys = {"distances": some(data, 1, min(space)), "times": some(data, 1, duration)}
+    keys = {"distances": separations(data, 1, min(space)), "times": separations(data, 1, duration)}
     asked = LOOPS[: 1 + lattice.wraps[-1]]
     assert_as_defined(mc.Gauge(lattice, group=group, beta=1, measure=asked, **keys))
 
@@ -227,7 +212,7 @@ def test_the_gates_catch_a_loop_that_does_not_close(monkeypatch):
         (box((8, 8)), {"measure": "flow", "flow_step": 0.2}, "flow_step"),
         (box((8, 8)), {"measure": "flow", "flow_times": [1e300]}, "100,000 steps"),
         (box((8, 8)), {"measure": "flow", "flow_times": [0.3, 0.1 + 0.2]}, "all but equal"),
-        (box((4,) * 4), {"measure": "flow", "flow_times": [500]}, "larger flow_step"),
+        (box((4,) * 4), {"measure": "flow", "flow_times": range(1, 2500)}, "fewer flow_times"),
         (box((40_000, 40_000)), {"measure": "wilson_loops"}, "limit is 4,096"),
         (box((128, 128)), {"measure": "wilson_loops"}, "limit is 4,096"),
     ],

@@ -37,12 +37,12 @@ def slice_correlator(phi: np.ndarray, wraps: bool, time: int) -> float:
     return float(_products(slices.sum(axis=0), [wraps], [time]).mean() / len(slices))
 
 
-def _along_space(dimension: int, distance: int) -> list[list[int]]:
+def along_space(dimension: int, distance: int) -> list[list[int]]:
     return [[distance * (at == axis) for at in range(dimension)] for axis in range(dimension)]
 
 
 def polyakov_correlator(links: np.ndarray, wraps: Sequence[bool], distance: int) -> float:
-    lines, steps = polyakov_lines(links), _along_space(len(wraps) - 1, distance)
+    lines, steps = polyakov_lines(links), along_space(len(wraps) - 1, distance)
     return float(np.concatenate([_products(lines, wraps[:-1], each) for each in steps]).mean())
 
 
@@ -62,7 +62,7 @@ def wilson_loop(
     """Of the loops that start at the given times; by default, of all."""
     dimension, loops = len(wraps), []
     upright = line(links, dimension - 1, time)
-    for axis, steps in enumerate(_along_space(dimension - 1, distance)):
+    for axis, steps in enumerate(along_space(dimension - 1, distance)):
         across = line(links, axis, distance)
         one_way = across @ ahead(upright, dimension, axis, distance)
         other_way = upright @ ahead(across, dimension, dimension - 1, time)

@@ -102,6 +102,10 @@ class Kernel(Spec, abc.ABC):
     def builder(self, model: Target) -> Builder:
         """Do the work that chains can share, and return what binds one application to a chain."""
 
+    def site_bytes(self, model: Target) -> int:
+        """`bytes_per_site`, for a resolved kernel whose memory depends on the model."""
+        return self.bytes_per_site
+
     def recorded(self, model: Target) -> Observables:
         """Series of the kernel's own. Each draw keeps the latest value, or NaN if there is none."""
         return Observables(())

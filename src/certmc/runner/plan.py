@@ -111,7 +111,8 @@ def first_plan(job: Job, in_memory: bool = False) -> Plan:
     )
     asked = sectors.with_sector(asked, job.model)
     schedules = tuple(map(asked.resolve, target.rungs if isinstance(target, Ladder) else [target]))
-    _check_memory(job, target, sum(each.bytes_per_site for each in schedules[0].kernels), in_memory)
+    working_bytes = sum(each.site_bytes(model) for each in schedules[0].kernels)
+    _check_memory(job, target, working_bytes, in_memory)
     return Plan(target, schedules)
 
 

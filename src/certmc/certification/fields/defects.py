@@ -9,9 +9,11 @@ from certmc.kernels.base import Chain
 from certmc.kernels.fields.hmc import HMC, Terms, own_terms
 from certmc.kernels.fields.integrators import Program
 from certmc.kernels.fields.local import GaugeHeatBath, GaugeOverrelax, ScalarHeatBath
+from certmc.kernels.fields.multilevel import Multilevel
 from certmc.kernels.fields.trajectory import Parts
 from certmc.kernels.fields.update import Turn, field_state, propose
 from certmc.models.fields.base import FieldModel
+from certmc.models.fields.gauge import Gauge
 from certmc.models.fields.groups import Value, scaled
 
 
@@ -129,6 +131,22 @@ class Swollen(GaugeOverrelax):
 
     def reflection(self, hits: int) -> Any:
         return _Swelling(super().reflection(hits), 1 + self.excess)
+
+
+class LeakyBoundaries(Multilevel):
+    """Freezes no link along the first axis. The chain is still exact, but not the estimate."""
+
+    def free(self, model: Gauge) -> np.ndarray:
+        free = super().free(model)
+        free[..., 0] = True
+        return free
+
+
+class MisplacedBoundaries(Multilevel):
+    """Freezes the slices that lie one step after the ends of the two-link operators."""
+
+    def free(self, model: Gauge) -> np.ndarray:
+        return np.roll(super().free(model), 1, axis=-2)
 
 
 def one_sector(values: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, float]:

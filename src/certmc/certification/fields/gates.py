@@ -14,7 +14,7 @@ from certmc.certification import (
 )
 from certmc.certification.certificate import Certificate, Finding, finding, judge
 from certmc.certification.certifier import certify_schedule
-from certmc.certification.fields import dynamics, gauge_reference, measures
+from certmc.certification.fields import dynamics, factorisation, gauge_reference, measures
 from certmc.certification.fields.references import reference_of
 from certmc.certification.statistical_level import briefly, mapping
 from certmc.compute.lanes import WIDTH
@@ -64,6 +64,7 @@ CHECKS = {
         likely_cause="a term is missing from what variables are reflected about",
     ),
     **gauge_reference.CHECKS,
+    **factorisation.CHECKS,
 }
 
 
@@ -71,6 +72,7 @@ CHECKS = {
 def certify_field(model: FieldModel, schedule: Schedule, seed: int, threads: int) -> Certificate:
     keys = (derive_key(seed, Purpose.CERTIFICATE, each) for each in itertools.count())
     rng, reference = np.random.default_rng(next(keys) % 2**64), reference_of(model)
+    schedule = factorisation.with_inner_kernels(schedule)
     system = model.full_size_system(reference.full_size)
     findings = list(_at_full_size(system, briefly(schedule, 1), keys, rng, threads))
     for kernel in schedule.kernels:
@@ -91,6 +93,7 @@ def certify_field(model: FieldModel, schedule: Schedule, seed: int, threads: int
         tested.append(f"{len(starts):,} exact starts on {name}")
     findings += betting.findings(evidence)
     findings += measures.findings(model, next(keys), rng)
+    findings += factorisation.findings(model, schedule, next(keys), rng)
     contracts = tuple(kernel.contract(model) for kernel in schedule.kernels)
     # Exact starts cannot show every orbit of moves that draw nothing continuous.
     partial = all(each.coverage.startswith("none alone") for each in contracts)

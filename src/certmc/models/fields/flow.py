@@ -30,6 +30,7 @@ USERS = {
 }
 DEFAULT_STEP, LARGEST_STEP = 0.04, 0.125  # in four dimensions, it is stable up to 0.157
 _REFERENCE, _LATEST_DEFAULT, _MOST_STEPS = 0.3, 4.0, 100_000
+_SPACING = 1.03  # the largest ratio of times between which t0 is interpolated, if steps allow
 # The third-order Runge-Kutta scheme. At each stage: the share of the last exponent that is kept,
 # and that of the new force.
 _KEPT, _SHARES = (0.0, -17 / 9, -1.0), (1 / 4, 8 / 9, 3 / 4)
@@ -99,25 +100,26 @@ class Flow(Measure):
             self.observables += self._charge()
 
     def _energies(self, reference: float) -> Observables:
-        """In four dimensions the clover is kept after every step, to find t0 between two."""
-        plaquettes, curve, between = math.comb(self._dimension, 2), {}, []
-        step = 0
+        """In four dimensions the clover is also kept between the times, to find t0."""
+        plaquettes, curve = math.comb(self._dimension, 2), {}
+        step, latest = 0, 0.0
         for time, sizes in zip(self.times, self.steps, strict=True):
             for left in reversed(range(len(sizes))):
                 step, now = step + 1, time - left * sizes[0]
                 name = f"t2e_step_{step}" if left else f"t2e_{time:.15g}"
-                if not left or self._dimension == 4:
+                if not left or (self._dimension == 4 and now + sizes[0] > _SPACING * latest):
                     factor = now**2 * (self._coupling / 4) ** 2 / 2 / self._sites
                     self._readings[name], curve[name] = _Reading(step, 0, factor), now
-                    between += [name] * bool(left)
+                    latest = now
             scale = time**2 * self._coupling
             plaquette = _Reading(step, 1, -scale / 4 / self._sites, scale * plaquettes)
             self._readings[f"t2e_plaquette_{time:.15g}"] = plaquette
-        check_count(len(self._readings), "Give a larger flow_step, or earlier flow_times")
+        check_count(len(self._readings), "Give fewer flow_times")
         remedy = f"t^2 E does not cross {reference:g} by the last flow time; add a later one"
         t0 = Crossing(tuple(curve), tuple(curve.values()), reference, remedy)
         scales = {"t0": t0} if self._dimension == 4 else {}
-        return Observables(tuple(self._readings), of_means=scales, auxiliary=tuple(between))
+        between = tuple(name for name in curve if name.startswith("t2e_step"))
+        return Observables(tuple(self._readings), of_means=scales, auxiliary=between)
 
     def _charge(self) -> Observables:
         sites, norm = self._sites, self._group.element.colours / self._coupling  # tr T_a T_a

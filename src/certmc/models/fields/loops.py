@@ -183,6 +183,6 @@ class WilsonLoops(_Pairs):
         return means(state, slices, work, sums, np.outer(self.pairs, starts).ravel().tolist())
 
 
-def measures_of(model: "Gauge") -> list[Measure]:
+def measures_of(model: "Gauge") -> list[_Pairs]:
     kinds = {"polyakov_correlator": PolyakovCorrelator, "wilson_loops": WilsonLoops}
     return [kind(model) for name, kind in kinds.items() if name in model.measure]
