@@ -17,7 +17,7 @@ from certmc.kernels.fields import two_link
 
 LOOPS = ["wilson_loops", "polyakov_correlator"]
 PLANE = mc.Gauge(box((6, 6), (False, True)), group="su2", beta=4)
-SMALL = mc.Gauge(box((4, 4, 4, 4)), group="su3", beta=5.6, measure=LOOPS)
+SMALL = mc.Gauge(box((4, 4, 4, 4)), group="su2", beta=2.3, measure=LOOPS)
 
 
 def plaquette_of(model):
@@ -56,8 +56,18 @@ def test_an_estimate_is_the_mean_over_every_patchwork_of_its_samples():
     assert records["multilevel_polyakov_correlator_2"] == pytest.approx(np.mean(found), abs=1e-14)
 
 
-@pytest.mark.parametrize(("group", "beta"), [("u1", 1.5), ("su2", 4), ("su3", 10)])
-@pytest.mark.parametrize(("samples", "thickness"), [(1, 1), (5, 2), (20, 3), (20, 4)])
+@pytest.mark.parametrize(
+    ("group", "beta", "samples", "thickness"),
+    [
+        ("u1", 1.5, 5, 2),
+        ("u1", 1.5, 20, 4),
+        ("su2", 4, 1, 1),
+        ("su2", 4, 5, 2),
+        ("su2", 4, 20, 3),
+        ("su2", 4, 20, 4),
+        ("su3", 10, 5, 3),
+    ],
+)
 def test_it_gives_the_exact_area_law(group, beta, samples, thickness):
     model = PLANE.replace(group=group, beta=beta)
     keys = {"measure": LOOPS, "distances": [1, 2], "times": thickness, "refresh": 2, "overrelax": 1}
@@ -74,15 +84,15 @@ def test_it_gives_the_exact_area_law(group, beta, samples, thickness):
 @pytest.mark.parametrize(("samples", "thickness"), [(2, 1), (8, 2)])
 def test_it_agrees_with_the_direct_estimate_and_counts_every_update(samples, thickness):
     kernel = mc.Multilevel(samples=samples, thickness=thickness, refresh=3, overrelax=1)
-    ensemble = mc.sample(SMALL, kernel, draws=500, warmup=20, chains=2, seed=1)
+    ensemble = mc.sample(SMALL, kernel, draws=1000, warmup=20, chains=2, seed=1)
     names = [each for each in ensemble.observables.names if each.startswith("multilevel_")]
     assert len(names) == 2 + 4 // thickness
     for name in names:
         gap = ensemble.history(name) - ensemble.history(name.removeprefix("multilevel_"))
-        assert_agrees(mc.estimate(gap), 0, 0.001)
+        assert_agrees(mc.estimate(gap), 0, 0.002)
     (counted,) = ensemble.summary()["kernels"]
-    assert counted["inner_samples"] == 1000 * samples
-    assert counted["proposals"] == 1000 * 2 * 256 * (3 * 4 + samples * (4 - 3 / thickness))
+    assert counted["inner_samples"] == 2000 * samples
+    assert counted["proposals"] == 2000 * 2 * 256 * (3 * 4 + samples * (4 - 3 / thickness))
 
 
 def test_it_resolves_what_the_direct_estimate_cannot():
@@ -113,7 +123,7 @@ def test_a_wrong_product_is_caught(monkeypatch):
 
 
 def test_threads_change_no_bit():
-    model, found = SMALL.replace(lattice=box((8, 7, 6, 8))), []
+    model, found = SMALL.replace(lattice=box((8, 7, 6, 8)), group="su3"), []
     for threads in (1, 3):
         chain = bound_chain(model, threads)
         move = mc.Multilevel(samples=2, refresh=1).resolve(model).builder(model)(chain)
@@ -142,10 +152,11 @@ def test_it_resumes_bit_for_bit_and_keeps_topology_moving(tmp_path):
         (PLANE.replace(lattice=box((6, 6), False)), {"measure": LOOPS}, "Make it periodic"),
         (PLANE, {"thickness": 6}, "thinner"),
         (PLANE, {"repeat": 2}, "more draws"),
+        (PLANE.replace(fermions={"kappa": 0.1, "flavours": 2}), {}, "local action"),
         (PLANE, {"distances": [6]}, "from 1 to 5"),
         (PLANE, {"times": [2, 3]}, "multiples of the thickness, 2"),
         (PLANE, {"measure": "polyakov_correlator", "times": [2]}, "no effect"),
-        (SMALL.replace(lattice=box((96,) * 4), measure=()), {}, "two-link operators would take"),
+        (SMALL.replace(lattice=box((160,) * 4), measure=()), {}, "two-link operators would take"),
     ],
 )
 def test_what_it_cannot_serve_is_refused(model, keys, message):

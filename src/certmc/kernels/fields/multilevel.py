@@ -59,7 +59,7 @@ def _estimate(data: _Sampling) -> float:
 def _gauge(model: Target) -> Gauge:
     if not isinstance(model, Gauge):
         raise InputError("multilevel estimates the loops of a gauge field. Remove it")
-    if getattr(model, "fermions", None):
+    if model.flavours:
         raise InputError(
             "multilevel needs a local action, and the fermions' determinant joins all slabs. "
             "Remove it, and ask for the loops with measure under [model]"
