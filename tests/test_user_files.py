@@ -117,3 +117,16 @@ def test_the_function_can_go_to_another_process(job):
     copy = model.replace(energy=pickle.loads(pickle.dumps(model.energy)))
     assert mc.energy(copy, [1] * 5) == -3.5
     assert copy.record() == model.record()
+
+
+def test_the_example_brings_its_python_file_and_overwrites_nothing(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "custom.py").write_text("mine")
+    assert "custom.py already exists" in certmc("init", "custom", code=2)
+    assert [each.name for each in tmp_path.iterdir()] == ["custom.py"]
+    (tmp_path / "custom.py").unlink()
+    certmc("init", "custom")
+    edit(tmp_path / "custom.toml", "draws = 2000", "draws = 10\nwarmup = 4")
+    edit(tmp_path / "custom.toml", "# features", "features")
+    edit(tmp_path / "custom.toml", "shells = 3", "steps = 5")
+    assert "einstein" in certmc("run", "custom.toml", "--json")["surrogate"]

@@ -3,7 +3,13 @@
 from certmc.analysis.diagnosis import diagnose
 from certmc.analysis.estimates import Estimate, estimate
 from certmc.api import assert_certified, certify, compare, export, load, run, sample
-from certmc.certification import defects, vector_defects, vector_gates  # noqa: F401
+from certmc.certification import (  # noqa: F401
+    defects,
+    electron_defects,
+    opaque_vector_gates,
+    vector_defects,
+    vector_gates,
+)
 from certmc.certification.certificate import Certificate, CertificateError
 from certmc.certification.fields import defects as field_defects
 from certmc.certification.fields import fermion_defects
@@ -19,10 +25,12 @@ from certmc.ensemble.gauge_files.writing import write_gauge
 from certmc.ensemble.reweighted import reweight
 from certmc.ensemble.verification import verify
 from certmc.errors import CertmcError, InputError, IntegrityError, StoppedError
+from certmc.exact import electrons as _exact_electrons  # noqa: F401 - registers its energies
 from certmc.exact import multistate as _exact_multistate  # noqa: F401 - registers its energies
 from certmc.exact.enumeration import Enumeration
 from certmc.exact.kaufman import kaufman
 from certmc.kernels import embedded as _embedded  # noqa: F401 - registers its kernels
+from certmc.kernels import screening as _screening  # noqa: F401 - registers its kernels
 from certmc.kernels.clusters import SwendsenWang, Wolff
 from certmc.kernels.fields import clusters as _field_clusters  # noqa: F401 - registers
 from certmc.kernels.fields.fermions import winding as _fermion_winding  # noqa: F401 - registers
@@ -49,6 +57,8 @@ from certmc.lattices.named import (
 from certmc.models.blume_capel import BlumeCapel
 from certmc.models.clock import Clock
 from certmc.models.custom import Model
+from certmc.models.double_exchange import DoubleExchange
+from certmc.models.falicov_kimball import FalicovKimball
 from certmc.models.fields.fermions.flavours import Fermions
 from certmc.models.fields.gauge import Gauge
 from certmc.models.fields.phi4 import Phi4
@@ -68,9 +78,11 @@ __all__ = [
     "CertificateError",
     "CertmcError",
     "Clock",
+    "DoubleExchange",
     "Ensemble",
     "Enumeration",
     "Estimate",
+    "FalicovKimball",
     "Fermions",
     "Gauge",
     "GaugeFile",
@@ -104,6 +116,7 @@ __all__ = [
     "cubic",
     "defects",
     "diagnose",
+    "electron_defects",
     "energy",
     "energy_changes",
     "estimate",

@@ -58,7 +58,7 @@ def test_a_run_file_is_the_python_call(tmp_path, text):
         ("[run]", "[runs]", "Did you mean 'run'"),
         ("draws", "draw", r"\[run\] .* Did you mean 'draws'"),
         ('"slmc"', '"slcm"', r"\[\[kernel\]\] 1: .* Did you mean 'slmc'"),
-        ("{j1", "{j11", "Did you mean 'j1'"),
+        ("{j1", "{jj1", "Did you mean 'j1'"),
         ('"swendsen_wang"', '"swendsen"', "move: must be 'wolff'"),
         ('"square"', '"sqare"', "kind: must be 'chain'"),
         ('kind = "ising"', "", "kind is missing"),

@@ -7,6 +7,7 @@ from certmc.analysis.gamma import Spread
 _RANKED = 1 << 13  # draws of a chain that are ranked; longer chains are thinned
 _FALSE_ALARM = 1e-4
 _DRIFT_SIGMAS = 5.0
+_ROUNDING, _FINEST = 1e-13, 1e-10  # of a series of order 1, and of its range
 
 
 def rank_r_hats(series: np.ndarray) -> tuple[float, float]:
@@ -14,8 +15,15 @@ def rank_r_hats(series: np.ndarray) -> tuple[float, float]:
     step = -(-series.shape[1] // _RANKED) | 1  # odd, so as not to lock on to an alternation
     thinned = series[:, ::step]
     half = thinned.shape[1] // 2
-    split = np.concatenate([thinned[:, :half], thinned[:, -half:]])
+    split = _tied(np.concatenate([thinned[:, :half], thinned[:, -half:]]))
     return _r_hat(split), _r_hat(np.abs(split - np.median(split)))
+
+
+def _tied(series: np.ndarray) -> np.ndarray:
+    """States that a symmetry joins may differ by rounding, and a chain may keep to one of them."""
+    values, places = np.unique(series, return_inverse=True)
+    apart = np.append(True, np.diff(values) > min(_ROUNDING, _FINEST * np.ptp(values)))
+    return np.asarray(values[apart][apart.cumsum() - 1][places])
 
 
 def _r_hat(split: np.ndarray) -> float:

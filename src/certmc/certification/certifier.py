@@ -23,13 +23,12 @@ def _certify_spins(
 ) -> Certificate:
     exact = exact_level.run(model, schedule)
     system = model.full_size_system(identities.SITES)
-    repeats, evaluations = identities.determinism(model, seed)
-    findings = [*exact.findings, *identities.run(system, schedule, seed, threads), *repeats]
+    findings, evaluations = identities.examine(model, system, schedule, seed, threads)
     slab = ", a slab of the full lattice" * (system.site_count < model.site_count)
     return Certificate(
         claim=f"{exact.claim}, with the frozen couplings; "
         f"identities checked on {system.system_name}{slab}",
-        gates=judge(exact_level.CHECKS | identities.CHECKS, findings),
+        gates=judge(exact_level.CHECKS | identities.CHECKS, exact.findings + findings),
         contracts=tuple(kernel.contract(model) for kernel in schedule.kernels),
         spectral_gap=exact.spectral_gap,
         true_evaluations=evaluations,

@@ -10,7 +10,7 @@ from certmc.kernels import counts
 from certmc.kernels.acceptance import METROPOLIS, Rule
 from certmc.kernels.base import Builder, Chain, Contract, Kernel, Move
 from certmc.kernels.clusters import Wolff
-from certmc.kernels.correction import Corrector, residual_table
+from certmc.kernels.correction import Corrector
 from certmc.kernels.exchange import LadderSchedule
 from certmc.kernels.local import HeatBath, Metropolis
 from certmc.kernels.needs import spin_model, spin_state
@@ -21,6 +21,7 @@ from certmc.models.couplings import Table
 from certmc.models.ladder import Ladder
 from certmc.models.spin_state import Spins, values_to_change
 from certmc.models.spins import SpinModel
+from certmc.models.thermal import LatticeModel
 from certmc.rng.draws import BUFFERED, POSITION
 from certmc.surrogates.couplings import Couplings
 
@@ -28,8 +29,8 @@ from certmc.surrogates.couplings import Couplings
 class Uncorrected(SLMC):
     """Accepts on dH_true alone, and so samples exp(-beta (H_true + H_eff))."""
 
-    def corrector(self, model: SpinModel, surrogate: Couplings) -> Corrector:
-        return Corrector(residual_table(model, []))
+    def corrector(self, model: LatticeModel, surrogate: Couplings) -> Corrector:
+        return super().corrector(model, {})
 
 
 class UnscaledMetropolis(Metropolis):

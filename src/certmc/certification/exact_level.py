@@ -100,11 +100,12 @@ def run(model: DiscreteModel, schedule: Schedule) -> ExactLevel:
 
 def _examine(system: DiscreteModel, schedule: Schedule) -> ExactLevel:
     exact, caveat = Enumeration(system), ""
-    span = float(np.ptp(exact.log_weights))
+    span = max(float(np.ptp(exact.log_weights)), system.rounding_span)
     if span > _LOG_WEIGHT_SPAN:
         beta = system.inverse_temperature * _LOG_WEIGHT_SPAN / span
         system = system.variant(temperature=None, beta=beta)
-        exact, caveat = Enumeration(system), f", at beta={beta:.4g} since colder weights underflow"
+        limit = "lose digits" if system.rounding_span else "underflow"
+        exact, caveat = Enumeration(system), f", at beta={beta:.4g} since colder weights {limit}"
     matrices = enumerate_schedule(system, schedule, _PATH_BUDGET)
     name = f"{system.system_name}{caveat}"
     findings = [

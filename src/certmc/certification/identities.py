@@ -9,10 +9,10 @@ import numpy as np
 from certmc.certification.certificate import Check, Finding, finding
 from certmc.compute.team import Team
 from certmc.exact.weights import declared_energies, measurements, members
+from certmc.kernels import counts
 from certmc.kernels.base import Chain
-from certmc.kernels.compose import descendants
+from certmc.kernels.compose import counters, descendants
 from certmc.kernels.schedule import Schedule
-from certmc.models.discrete import DiscreteModel
 from certmc.models.thermal import LatticeModel
 from certmc.rng.keys import Purpose, derive_key
 from certmc.rng.stream import stream
@@ -60,7 +60,25 @@ CHECKS = {
 }
 
 
-def run(system: LatticeModel, schedule: Schedule, seed: int, threads: int) -> Iterator[Finding]:
+def examine(
+    model: LatticeModel, system: LatticeModel, schedule: Schedule, seed: int, threads: int
+) -> tuple[list[Finding], int]:
+    """All findings, with `system` at full size, and the true evaluations that they took."""
+    spent: list[int] = []
+    findings = list(run(system, schedule, seed, threads, spent))
+    repeats, calls = determinism(model, seed)
+    # A user's function has witnesses, and a stand-in takes its place in all else.
+    return findings + repeats, calls or sum(spent)
+
+
+def run(
+    system: LatticeModel,
+    schedule: Schedule,
+    seed: int,
+    threads: int,
+    spent: list[int] | None = None,
+) -> Iterator[Finding]:
+    """`spent` receives the number of times that an opaque energy was evaluated."""
     kernels = tuple(each.replace(repeat=min(each.repeat, 2)) for each in schedule.kernels)
     build, name = replace(schedule, kernels=kernels).builder(system), system.system_name
     keys = [derive_key(seed, Purpose.CERTIFICATE, each) for each in range(3)]
@@ -97,8 +115,12 @@ def run(system: LatticeModel, schedule: Schedule, seed: int, threads: int) -> It
         yield finding("fast_path", len(wrong), name, f"they differ at sites {wrong[:5].tolist()}")
         fresh, scales = measurements(system, values[None])[0], np.ones(len(measured))
         scales[:2] = scale / system.site_count, max(1.0, abs(system.configuration(values)).max())
+        scales *= system.sensitivity
         error = float(np.max(np.abs(measured - fresh) / scales))
         yield finding("measurement", error, name, f"measured {measured}, but it is {fresh}")
+    if spent is not None and system.opaque:
+        moved = (each[counts.TRUE_EVALUATIONS] for one in passes for each in counters(one.move))
+        spent.append(int(sum(moved)) + len(passes) + 2 * _PASSES)  # with starts and fresh values
 
 
 def colouring(system: LatticeModel) -> Iterator[Finding]:
@@ -121,7 +143,7 @@ def _energy_bound(system: LatticeModel) -> float:
     )
 
 
-def determinism(model: DiscreteModel, seed: int) -> tuple[list[Finding], int]:
+def determinism(model: LatticeModel, seed: int) -> tuple[list[Finding], int]:
     """Findings about a user's energy, and the evaluations spent on them."""
     first, second = model.witnesses(seed), model.witnesses(seed)
     differing = [f"{a} and then {b}" for a, b in zip(first, second, strict=True) if a != b]

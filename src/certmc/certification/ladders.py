@@ -11,13 +11,14 @@ from certmc.certification.exact_level import TOLERANCE
 from certmc.certification.matrices import Enumerator
 from certmc.compute.team import Team
 from certmc.exact.weights import energies
+from certmc.kernels import counts
 from certmc.kernels.base import Chain, Move
-from certmc.kernels.compose import in_order
+from certmc.kernels.compose import counters, in_order
 from certmc.kernels.exchange import CONTRACT, LadderSchedule, swapper
 from certmc.lattices.named import chain
 from certmc.models.discrete import DiscreteModel
 from certmc.models.ising import Ising
-from certmc.models.ladder import THERMAL, Ladder
+from certmc.models.ladder import Ladder
 from certmc.models.thermal import LatticeModel
 from certmc.rng.keys import Purpose, derive_key
 from certmc.rng.stream import stream
@@ -59,12 +60,12 @@ def _certify_ladder(
         return reported
     gates = {name: _worst([each.gates[name] for each in own]) for name in reported.gates}
     pairs = [ladder.values[:2], ladder.values[-2:]]
-    findings = [
-        each
-        for pair in pairs
-        for gate in (_balance, _identity)
-        for each in gate(ladder, pair, schedule, seed)
-    ]
+    findings, spent = [], list[int]()
+    for pair in pairs:
+        findings += [
+            *_balance(ladder, pair, schedule),
+            *_identity(ladder, pair, schedule, seed, spent),
+        ]
     gates |= {
         name: check.judge(each for each in findings if each.gate == name)
         for name, check in _CHECKS.items()
@@ -75,7 +76,7 @@ def _certify_ladder(
         f"swaps exact on {findings[0].ran_on}",
         gates=dict(sorted(gates.items(), key=lambda item: item[1].stage == "coverage")),
         contracts=(*reported.contracts, CONTRACT),
-        true_evaluations=sum(each.true_evaluations for each in own),
+        true_evaluations=sum(each.true_evaluations for each in own) + sum(spent),
     )
 
 
@@ -104,9 +105,7 @@ def swap_matrix(pair: Ladder, schedule: LadderSchedule) -> tuple[np.ndarray, np.
     return matrix, np.asarray(log_weights), enumerator.fault
 
 
-def _balance(
-    ladder: Ladder, values: list[float], schedule: LadderSchedule, _seed: int
-) -> Iterator[Finding]:
+def _balance(ladder: Ladder, values: list[float], schedule: LadderSchedule) -> Iterator[Finding]:
     model, parameter, prefix = _with_most_terms(ladder), ladder.parameter, ""
     sites = 0
     if isinstance(model, DiscreteModel):
@@ -117,10 +116,11 @@ def _balance(
             Ising(lattice=chain(4), beta=model.inverse_temperature),
             "Ising spins that stand in, on ",
         )
-        parameter = parameter if parameter in THERMAL else "field"
+        parameter = parameter if ladder.alike else "field"
     pair = Ladder.of(model, parameter, values)
     matrix, log_weights, fault = swap_matrix(pair, schedule)
-    if (span := np.ptp(log_weights)) > _LOG_WEIGHT_SPAN:  # colder weights would underflow
+    span = max(np.ptp(log_weights), *(rung.rounding_span for rung in pair.rungs))
+    if span > _LOG_WEIGHT_SPAN:  # colder weights would underflow
         scaled = [
             rung.variant(temperature=None, beta=rung.inverse_temperature * _LOG_WEIGHT_SPAN / span)
             for rung in pair.rungs
@@ -136,7 +136,7 @@ def _balance(
 
 
 def _identity(
-    ladder: Ladder, values: list[float], schedule: LadderSchedule, seed: int
+    ladder: Ladder, values: list[float], schedule: LadderSchedule, seed: int, spent: list[int]
 ) -> Iterator[Finding]:
     system = _with_most_terms(ladder).full_size_system(identities.SITES)
     pair, team = Ladder.of(system, ladder.parameter, values), Team.of(1)
@@ -148,7 +148,11 @@ def _identity(
     scale = max(np.abs(table).max(), 1e-300)
 
     state.assign(starts)
-    schedule.exchange(pair, Chain(state, stream(key), team), ratios).routine()
+    exchange = schedule.exchange(pair, Chain(state, stream(key), team), ratios)
+    exchange.routine()
+    if not ladder.rungs[0].reweightable:  # any other opaque energy has a stand-in here
+        # The table, two starts of both replicas, and the plain swap below.
+        spent.append(table.size + 6 + int(counters(exchange)[0][counts.TRUE_EVALUATIONS]))
     error = abs(ratios[0] - expected) / max(scale * betas.max(), 1.0)
     yield finding(
         "swap_identity",
@@ -160,7 +164,7 @@ def _identity(
     state.assign(starts)
     state.measure()  # so that there are caches to exchange
     (first,), (second,) = state.parts
-    swapper(first, second, ladder.parameter in THERMAL)()
+    swapper(first, second, ladder.alike)()
     measured = np.array([first.measure()[0], second.measure()[0]]) * system.site_count
     error = max(
         np.abs(measured - table[:, ::-1].diagonal()).max() / scale,

@@ -5,6 +5,7 @@ import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from certmc.exact.weights import declared_energies
 from certmc.kernels.local import HeatBath, Metropolis
 from certmc.kernels.overrelax import Overrelax
 from certmc.kernels.schedule import Schedule
+from certmc.models.spheres import SphereModel
 from certmc.models.vector import Vector
 from certmc.rng.keys import Purpose, derive_key
 
@@ -25,6 +27,8 @@ _FRAGMENT_SITES, _LEDGER_SITES, _FULL_VALUES = 4, 1 << 10, 1 << 19
 _STARTS, _PAIR_STARTS = 16_000, 8_000
 _MANY_COMPONENTS = 8  # from here on, every count runs the same code
 _LEAST_ACCEPTANCE = 0.1  # of exact draws; below it, a fragment is warmed
+_SQUARES = "the sum of squared last components"
+Spheres = TypeVar("Spheres", bound=SphereModel)
 
 CHECKS = {
     **statistical_level.CHECKS,
@@ -48,10 +52,10 @@ def _certify_vectors(model: Vector, schedule: Schedule, seed: int, threads: int)
     keys = (derive_key(seed, Purpose.CERTIFICATE, each) for each in itertools.count(3))
     system = model.full_size_system(_FULL_VALUES // model.components)
     findings = list(identities.run(system, schedule, seed, threads))
-    findings += _further_identities(system, schedule, keys)
-    small = model.bare
-    if model.components > _MANY_COMPONENTS:
-        small = small.variant(components=_MANY_COMPONENTS - -model.components % 4)
+    findings.append(unit_length(system, schedule, keys))
+    for kernel in _reflections(schedule):
+        findings += vector_reflections.at_full_size(system, kernel, next(keys))
+    small = with_few_components(model)
     fragments = small.small_systems(_FRAGMENT_SITES).models
     for kernel in _reflections(schedule):
         findings += [vector_reflections.jacobian(each, kernel, next(keys)) for each in fragments]
@@ -88,10 +92,7 @@ def _certify_vectors(model: Vector, schedule: Schedule, seed: int, threads: int)
     fewer = f", with {small.components} components" * (small.components < model.components)
     slab = ", a slab of the full lattice" * (system.site_count < model.site_count)
     return Certificate(
-        claim=f"no drift and no conserved statistic seen from {_STARTS:,} exact starts on "
-        f"{'; '.join(tested)}{fewer} (a statistical test: false alarms below "
-        f"{betting.FALSE_ALARMS:g}, and a small bias can pass); "
-        f"identities checked on {system.system_name}{slab}",
+        claim=claim(_STARTS, "; ".join(tested) + fewer, system.system_name + slab),
         gates=judge(CHECKS, findings),
         contracts=tuple(kernel.contract(model) for kernel in schedule.kernels),
     )
@@ -101,17 +102,28 @@ def _reflections(schedule: Schedule) -> list[Overrelax]:
     return [each for each in schedule.kernels if isinstance(each, Overrelax)]
 
 
-def _further_identities(
-    system: Vector, schedule: Schedule, keys: Iterator[int]
-) -> Iterator[Finding]:
+def claim(starts: int, tested: str, full_size: str) -> str:
+    return (
+        f"no drift and no conserved statistic seen from {starts:,} exact starts on {tested} "
+        f"(a statistical test: false alarms below {betting.FALSE_ALARMS:g}, and a small bias can "
+        f"pass); identities checked on {full_size}"
+    )
+
+
+def with_few_components(model: Spheres) -> Spheres:
+    count = model.embedding_size
+    if count <= _MANY_COMPONENTS:
+        return model.bare
+    return model.bare.variant(components=_MANY_COMPONENTS - -count % 4)
+
+
+def unit_length(system: SphereModel, schedule: Schedule, keys: Iterator[int]) -> Finding:
     build = statistical_level.briefly(schedule, 1).builder(system)
     one_pass = statistical_level.mapping(system, lambda chain: build(chain).move, next(keys))
-    spins = one_pass(system.start("hot", 0, next(keys))[None]).reshape(-1, system.components)
+    spins = one_pass(system.start("hot", 0, next(keys))[None]).reshape(system.site_count, -1)
     errors = np.abs(np.linalg.norm(spins, axis=1) - 1)
     witness = f"the length of spin {errors.argmax()} is off by {errors.max():.3g}"
-    yield finding("unit_length", errors.max(), system.system_name, witness)
-    for kernel in _reflections(schedule):
-        yield from vector_reflections.at_full_size(system, kernel, next(keys))
+    return finding("unit_length", errors.max(), system.system_name, witness)
 
 
 def _temperatures(fragment: Vector, rng: np.random.Generator) -> list[Vector]:
@@ -147,15 +159,19 @@ def _rescaled(schedule: Schedule, model: Vector, system: Vector) -> Schedule:
 
 
 def _battery(system: Vector, states: np.ndarray) -> dict[str, np.ndarray]:
+    unit, others = system.strongest_coupling or 1.0, spin_statistics(system, states)
+    found = {"the energy": declared_energies(system, states) / unit}
+    if system.single_ion:
+        single_ion = system.single_ion / unit * others[_SQUARES]
+        found["the energy of bonds and field"] = found["the energy"] + single_ion
+    return found | others
+
+
+def spin_statistics(system: SphereModel, states: np.ndarray) -> dict[str, np.ndarray]:
     spins, sites = by_component(system, states), system.lattice.subset or range(system.site_count)
     x, y, z = spins[0], spins[1], spins[-1]
-    unit = system.strongest_coupling or 1.0
-    energy, squares = declared_energies(system, states) / unit, (z * z).sum(axis=0)
-    found = {"the energy": energy}
-    if system.single_ion:
-        found["the energy of bonds and field"] = energy + system.single_ion / unit * squares
-    found |= {
-        "the sum of squared last components": squares,
+    found = {
+        _SQUARES: (z * z).sum(axis=0),
         "the sum of first components": x.sum(axis=0),
         "the sum of last components": z.sum(axis=0),
         "the squared sum of last components": z.sum(axis=0) ** 2,

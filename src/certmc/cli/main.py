@@ -201,15 +201,19 @@ def init(
         example = _EXAMPLES.get(name.lower().removesuffix(".toml"))
         if example is None:
             raise unknown("example", name, _EXAMPLES)
-        try:
-            with Path(example.name).open("xb") as file:
-                file.write(example.read_bytes())
-        except FileExistsError:
-            raise InputError(f"{example.name} already exists. Move or remove it first") from None
+        files = sorted(
+            example.parent.glob(f"{example.stem}.*")
+        )  # with any Python file that it names
+        for each in files:
+            if os.path.lexists(each.name):
+                raise InputError(f"{each.name} already exists. Move or remove it first")
+        for each in files:
+            with Path(each.name).open("xb") as file:
+                file.write(each.read_bytes())
         _show(
             as_json,
             {"path": example.name},
-            f"Wrote {example.name}. Next: certmc run {example.name}",
+            f"Wrote {' and '.join(each.name for each in files)}. Next: certmc run {example.name}",
         )
 
 

@@ -11,7 +11,7 @@ from certmc.analysis.reweighting import MultiHistogram, overlapping
 from certmc.ensemble.averages import average_doubt, by_sample, terms, unreliable_samples
 from certmc.ensemble.ensemble import Ensemble
 from certmc.ensemble.points import SAMPLE_KEYS, label, without
-from certmc.ensemble.readings import ENERGY, LENGTH, Reading, beta_of, ingredients
+from certmc.ensemble.readings import ENERGY, LENGTH, Reading, beta_of, ingredients, is_reweightable
 from certmc.ensemble.reweighted import resampled, run_of
 from certmc.models.ladder import THERMAL
 
@@ -40,7 +40,7 @@ def thermal_curves(
         ]
         columns.append(rowwise(observables.of_means.get(name, float), parts))
     direct = _curve([_position(each, parameter) for each in trusted], columns, name, size)
-    if parameter not in THERMAL_KEYS:
+    if parameter not in THERMAL_KEYS or not is_reweightable(readings[0].model):
         return Curves(direct, [], notes)
     replicas = {point: opener(point).replicas() for point in {each.point for each in trusted}}
     runs = [run_of(replicas[each.point][each.rung], name, each.blocking) for each in trusted]

@@ -10,12 +10,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from certmc.analysis.estimates import estimate
+from certmc.ensemble.summary import kernel_summaries
 from certmc.kernels.exchange import swap_statistics
 
 if TYPE_CHECKING:
     from certmc.ensemble.ensemble import Ensemble
 
 _FEWEST_ROUND_TRIPS = 2  # for each chain
+_POOR_ACCEPTANCE, _FEWEST_WITH_REJECTIONS = 0.2, 2000
 _FEWEST_TUNNELLINGS = 20
 _NEAR_INTEGER = 0.35
 
@@ -67,9 +69,26 @@ def own_doubts(ensemble: "Ensemble") -> Iterator[str]:
                 f"warm-up found a second phase that lasts some {lifetime:,} draws; "
                 "add a cluster move, or temper in a parameter that tips their balance"
             )
+    yield from _poor_surrogate(ensemble)
     first = ensemble.unguarded(guides[0]) if guides else None
     if first and ensemble.chains == 1 and math.isnan(first.tau_int) and first.mean:
         yield f"{guides[0]} is frozen, and one chain cannot show that it is not stuck; use more"
+
+
+def _poor_surrogate(ensemble: "Ensemble") -> Iterator[str]:
+    """What a surrogate underweights is seldom reached and long held, so a short run looks calm."""
+    if not ensemble.model.opaque:
+        return
+    shares = [each.get("effective_acceptance") for each in kernel_summaries(ensemble)]
+    guides = map(ensemble.unguarded, ensemble.model.observables.guides)
+    times = [each.tau_int for each in guides if math.isfinite(each.tau_int)]
+    few = ensemble.chains * ensemble.draws < 2 * max(times, default=0.0) * _FEWEST_WITH_REJECTIONS
+    if few and all(each is not None and each < _POOR_ACCEPTANCE for each in shares):
+        yield (
+            "the true weight rejects most of what the surrogate proposes, and there are under "
+            f"{_FEWEST_WITH_REJECTIONS:,} independent samples; let the run learn the surrogate and "
+            "its steps, add a metropolis kernel, or take more draws"
+        )
 
 
 def ladder_doubts(ensemble: "Ensemble") -> Iterator[str]:

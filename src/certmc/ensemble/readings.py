@@ -62,6 +62,10 @@ def beta_of(model: Target) -> float | None:
     return beta
 
 
+def is_reweightable(model: Target) -> bool:
+    return bool(getattr(model, "reweightable", False))
+
+
 def distinct_replicas(ensembles: Iterable[Ensemble]) -> list[Ensemble]:
     """Every rung of every ensemble, once each."""
     ladders = {each.identity: each for each in ensembles}

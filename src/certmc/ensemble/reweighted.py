@@ -21,6 +21,7 @@ from certmc.ensemble.readings import (
     distinct_replicas,
     doubt,
     ingredients,
+    is_reweightable,
     memory,
     physics,
 )
@@ -113,6 +114,11 @@ def _replicas(source: Ensemble | Iterable[Ensemble]) -> list[Ensemble]:
     replicas = distinct_replicas(ensembles)
     if beta_of(replicas[0].model) is None:
         raise InputError("this model has no temperature, so it cannot be reweighted")
+    if not is_reweightable(replicas[0].model):
+        raise InputError(
+            "this model's weight holds a free energy, which changes with the temperature, so it "
+            "cannot be reweighted. Scan the temperature"
+        )
     first, *others = grouped(replicas, lambda each: physics(each.model))
     if others:
         raise InputError(

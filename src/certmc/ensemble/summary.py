@@ -30,11 +30,7 @@ def summarise(ensemble: "Ensemble") -> dict[str, Any]:
     guide_time = max((times[name] for name in telling), default=None)
     restart = ensemble.restart()
     every_total = restart["counts"].sum(axis=0)  # a row for each kernel of each rung
-    totals = every_total[sum(len(each.kernels) for each in ensemble.schedules[: ensemble.rung]) :]
-    kernels = [
-        kernel.summary(row, model)
-        for kernel, row in zip(ensemble.schedule.kernels, totals, strict=False)
-    ]
+    kernels = kernel_summaries(ensemble)
     for kernel in kernels:
         if "effective_acceptance" in kernel:
             verdict = diagnose(kernel["effective_acceptance"], guide_time, kernel["move_fraction"])
@@ -77,12 +73,33 @@ def summarise(ensemble: "Ensemble") -> dict[str, Any]:
         "surrogate": ensemble.surrogate,
         "surrogate_least_squares": fits[0] if fits and reported else None,
         "kernels": kernels,
+        "true_evaluations": _true_evaluations(ensemble, every_total),
         "observables": {name: each.record() for name, each in estimates.items()},
         "slowest": slowest,
     } | (
         {"tempering": _tempering(ensemble, restart, seconds)} if len(ensemble.schedules) > 1 else {}
     )
     return summary | {"matrix": matrix_of(ensemble, summary, restart)}
+
+
+def kernel_summaries(ensemble: "Ensemble") -> list[dict[str, Any]]:
+    earlier = sum(len(each.kernels) for each in ensemble.schedules[: ensemble.rung])
+    totals = ensemble.restart()["counts"].sum(axis=0)[earlier:]
+    pairs = zip(ensemble.schedule.kernels, totals, strict=False)
+    return [kernel.summary(row, ensemble.model) for kernel, row in pairs]
+
+
+def _true_evaluations(ensemble: "Ensemble", totals: np.ndarray) -> dict[str, int]:
+    """Every time that the run took the whole of a weight that a surrogate stands for."""
+    founding, model = ensemble.store.founding, ensemble.model
+    replicas = (ensemble.ladder or model).site_count // model.site_count
+    parts = {
+        "start": ensemble.chains * replicas * model.opaque + len(founding["identity"]["witnesses"]),
+        "warmup": founding["warmup"]["true_evaluations"],
+        "certificate": ensemble.certificate.true_evaluations,
+        "production": int(totals[:, counts.TRUE_EVALUATIONS].sum()),
+    }
+    return {"total": sum(parts.values())} | parts
 
 
 def _tempering(

@@ -4,6 +4,8 @@ import numpy as np
 
 from certmc.errors import InputError
 from certmc.exact.weights import declared_energies, members, own_measurements
+from certmc.models.opaque_vectors import OpaqueVectors
+from certmc.models.spheres import SphereModel
 from certmc.models.vector import Vector
 
 _NODES, _PANELS = 24, 32
@@ -20,9 +22,9 @@ def bonds(model: Vector) -> tuple[np.ndarray, np.ndarray]:
     return np.concatenate(pairs), np.concatenate(strengths)
 
 
-def by_component(model: Vector, states: np.ndarray) -> np.ndarray:
+def by_component(model: SphereModel, states: np.ndarray) -> np.ndarray:
     """Rows of values, as (component, site, state)."""
-    return np.ascontiguousarray(states.reshape(len(states), model.site_count, model.components).T)
+    return np.ascontiguousarray(states.reshape(len(states), model.site_count, -1).T)
 
 
 @declared_energies.register
@@ -36,8 +38,13 @@ def _energies(model: Vector, states: np.ndarray) -> np.ndarray:
     return np.asarray(-strengths @ products - alone.sum(axis=0))
 
 
+@declared_energies.register
+def _none(model: OpaqueVectors, states: np.ndarray) -> np.ndarray:
+    return np.zeros(len(states))
+
+
 @own_measurements.register
-def _magnetisation(model: Vector, states: np.ndarray) -> np.ndarray:
+def magnetisation(model: SphereModel, states: np.ndarray) -> np.ndarray:
     mean = by_component(model, states).mean(axis=1)
     return np.column_stack([(mean**2).sum(axis=0), mean[-1]])
 

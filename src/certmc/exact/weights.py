@@ -90,9 +90,14 @@ def _of_products(model: SpinModel, states: np.ndarray) -> np.ndarray:
     return result
 
 
+@functools.singledispatch
+def opaque_energies(model: LatticeModel, states: np.ndarray) -> np.ndarray:
+    return np.array([model.opaque_energy(state) for state in states])
+
+
 def energies(model: LatticeModel, states: np.ndarray) -> np.ndarray:
     """H for each row of values. A state that the model rejects has +inf."""
-    opaque = [model.opaque_energy(state) for state in states] if model.opaque else 0.0
+    opaque = opaque_energies(model, states) if model.opaque else 0.0
     total = declared_energies(model, states) + opaque
     return np.where(np.isnan(total), np.inf, total)
 

@@ -69,8 +69,11 @@ class Pilot(Protocol):
 
     model: Target
 
-    def share(self, fraction: float, work: float) -> int:
-        """Draws for each chain that make up this fraction of one kernel's allowance."""
+    def share(self, fraction: float, work: float, fewest: int = 0) -> int:
+        """Draws for each chain that make up this fraction of one kernel's allowance.
+
+        However small that is, all chains together take `fewest`.
+        """
 
     def trial(
         self,

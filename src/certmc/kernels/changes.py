@@ -1,12 +1,13 @@
 """A proposal as a list of changed sites, which can be weighed, undone and redone."""
 
-from typing import NamedTuple
+import functools
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from certmc.compute.intrinsics import opaque
 from certmc.compute.memory import aligned_zeros
-from certmc.compute.routine import Pointer, method, portable, routine
+from certmc.compute.routine import Pointer, Routine, method, routine
 from certmc.models.couplings import Table
 from certmc.models.lookup import Lookup
 
@@ -25,6 +26,12 @@ class Changes(NamedTuple):
         sites, others = (aligned_zeros(capacity + _SLACK, kind) for kind in (np.int32, np.int8))
         return cls(sites, others, aligned_zeros(1, np.int64))
 
+    @staticmethod
+    def redo(changes: "Changes", values: Pointer) -> None:
+        for index in range(changes.length[0]):
+            site = changes.sites[opaque(index)]
+            changes.others[index], values[site] = values[site], changes.others[index]
+
 
 class Weighing(NamedTuple):
     values: Pointer
@@ -32,7 +39,7 @@ class Weighing(NamedTuple):
     table: Table | Lookup
 
 
-_change = method("change")
+_change, redo = method("change"), method("redo")
 
 
 @routine
@@ -47,14 +54,14 @@ def undo(data: Weighing) -> float:
     return change
 
 
-@portable
-def redo(values: Pointer, changes: Changes) -> None:
-    for index in range(changes.length[0]):
-        site = changes.sites[opaque(index)]
-        changes.others[index], values[site] = values[site], changes.others[index]
+@functools.singledispatch
+def undoing(table: Any, spins: Any, changes: Any) -> Routine:
+    """`undo`, or what does its job for this kind of table."""
+    return undo.bind(Weighing(spins.values, changes, table))
 
 
-def table_change(table: Table, old: np.ndarray, new: np.ndarray) -> float:
+@functools.singledispatch
+def table_change(table: Any, old: np.ndarray, new: np.ndarray) -> float:
     """The change in a table's sum between two states, as a kernel would find it."""
     sites = np.flatnonzero(old != new).astype(np.int32)
     changes = Changes(sites, old[sites], np.array([len(sites)]))

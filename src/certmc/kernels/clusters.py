@@ -25,7 +25,7 @@ class ClusterKernel(Kernel):
         if larger or model.opaque:
             raise InputError(
                 f"{self.kind} grows clusters on bonds, and would miss "
-                f"{', '.join(larger) or 'a Python energy'}. "
+                f"{', '.join(larger) or 'an energy that is known only as a whole'}. "
                 f'Use kind = "slmc" with move = "{self.kind}", which corrects for the difference'
             )
         return self

@@ -8,7 +8,7 @@ import numpy as np
 
 from certmc.compute.routine import Pointer, Routine, call, handles, in_turn, keeping, pick, routine
 from certmc.kernels.base import Move
-from certmc.rng.draws import Source, integer
+from certmc.rng.draws import Source, bernoulli, integer
 
 
 class _Repeat(NamedTuple):
@@ -35,6 +35,19 @@ def _one_of(data: _Choice) -> float:
     return 0.0
 
 
+class _Sometimes(NamedTuple):
+    part: Routine
+    share: float
+    source: Source
+
+
+@routine
+def _sometimes(data: _Sometimes) -> float:
+    if bernoulli(data.source, data.share):
+        call(data.part)
+    return 0.0
+
+
 def in_order(moves: Sequence[Move]) -> Move:
     if len(moves) == 1:
         return moves[0]
@@ -55,6 +68,16 @@ def one_of(moves: Sequence[Move], source: Source) -> Move:
         _one_of.bind(_Choice(handles([move.routine for move in moves]), len(moves), source)), moves
     )
     return Move(bound, parts=tuple(moves), combine=lambda each: np.asarray(np.mean(each, axis=0)))
+
+
+def sometimes(move: Move, share: float, source: Source) -> Move:
+    """The move with probability `share`, which is at most a half; and otherwise nothing."""
+
+    def combine(matrices: list[np.ndarray]) -> np.ndarray:
+        return np.asarray(share * matrices[0] + (1 - share) * np.eye(len(matrices[0])))
+
+    bound = _sometimes.bind(_Sometimes(move.routine, share, source))
+    return Move(bound, parts=(move,), combine=combine)
 
 
 def descendants(move: Move) -> list[Move]:

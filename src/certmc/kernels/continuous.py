@@ -3,15 +3,14 @@
 import abc
 from typing import Any, Self
 
-import numpy as np
 from pydantic import Field
 
 from certmc.errors import InputError
 from certmc.kernels import counts
 from certmc.kernels.acceptance import Rule
-from certmc.kernels.base import Chain, Move, Pilot
-from certmc.kernels.compose import counters
+from certmc.kernels.base import Pilot
 from certmc.kernels.local import LocalKernel, Metropolis
+from certmc.kernels.tuning import counted
 from certmc.models.base import Target
 from certmc.spec import Real
 
@@ -58,17 +57,7 @@ class TunedStep(Metropolis):
         enough = max(pilot.share(0.0, 1.0), _TUNING_PROPOSALS // pilot.model.site_count)
         draws = min(enough, pilot.share(1 / _TUNING_ROUNDS, self.sweep_work(pilot.model)))
         for _ in range(_TUNING_ROUNDS):
-            acceptance = self.replace(step=step)._acceptance(pilot, draws)
+            totals = counted(pilot, self.replace(step=step).builder(pilot.model), draws)[1]
+            acceptance = float(totals[counts.ACCEPTED] / totals[counts.PROPOSALS] / self.rule.scale)
             step = min(step * max(acceptance / _TARGET_ACCEPTANCE, 0.25), largest)
         return self.replace(step=float(f"{step:.3g}")), {}
-
-    def _acceptance(self, pilot: Pilot, draws: int) -> float:
-        build, moves = self.builder(pilot.model), []
-
-        def noted(chain: Chain) -> Move:
-            moves.append(build(chain))
-            return moves[-1]
-
-        pilot.trial([noted], draws)
-        totals = np.sum([each for move in moves for each in counters(move)], axis=0)
-        return float(totals[counts.ACCEPTED] / totals[counts.PROPOSALS] / self.rule.scale)

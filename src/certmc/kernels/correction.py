@@ -17,11 +17,11 @@ from certmc.compute.routine import Pointer, Routine, call, present, routine
 from certmc.kernels import counts
 from certmc.kernels.acceptance import Rule, decide
 from certmc.kernels.base import Chain
-from certmc.kernels.changes import Changes, Weighing, redo, table_change, undo
+from certmc.kernels.changes import Changes, redo, table_change, undoing
 from certmc.kernels.needs import spin_state
 from certmc.models.couplings import Interaction, Table
 from certmc.models.lookup import Lookup, build_lookup
-from certmc.models.spin_state import CURRENT, PROPOSED, Spins
+from certmc.models.opaque import keep, weigh
 from certmc.models.spins import SpinModel
 from certmc.rng.draws import Source
 from certmc.surrogates.couplings import residual_of, table_of
@@ -30,9 +30,9 @@ from certmc.surrogates.couplings import residual_of, table_of
 class Workspace(NamedTuple):
     """Where a corrected move acts."""
 
-    spins: Spins
+    spins: Any  # with `size`, `values` and `opaque`, as `Spins` has
     source: Source
-    changes: Changes
+    changes: Any  # with `length` and `redo`, as `Changes` has
     counts: Pointer
     plain: bool  # whether to do without fast paths, which are for spins of +1 and -1
 
@@ -70,12 +70,12 @@ class Corrector:
 
     @functools.cached_property
     def _lookup(self) -> Lookup | None:
-        return build_lookup(self.residual)
+        return build_lookup(self.residual) if isinstance(self.residual, Table) else None
 
     def around(self, propose: Routine, at: Workspace, rule: Rule) -> Routine:
-        weigh = self.residual and weigher(at, (None if at.plain else self._lookup) or self.residual)
+        undo = self.residual and weigher(at, (None if at.plain else self._lookup) or self.residual)
         observe = self.observer and self.observer(at)
-        return correct.bind(Correction(at, rule, propose, weigh, observe))
+        return correct.bind(Correction(at, rule, propose, undo, observe))
 
     def perceiving(
         self, cheap_change: Callable[[np.ndarray, np.ndarray], float]
@@ -88,7 +88,7 @@ class Corrector:
 
 
 def weigher(at: Workspace, table: Any) -> Routine:
-    return undo.bind(Weighing(at.spins.values, at.changes, table))
+    return undoing(table, at.spins, at.changes)
 
 
 @routine
@@ -98,18 +98,18 @@ def correct(data: Correction) -> float:
     size, accepted = changes.length[0], True
     if size and present(data.weigh):
         change = 0.0
-        if present(spins.evaluate):
-            change = call(spins.evaluate)
+        if present(spins.opaque.evaluate):
+            change = weigh(spins.opaque)
             tally[counts.TRUE_EVALUATIONS] += 1
             tally[counts.NOT_FINITE] += math.isnan(change)
-            tally[counts.WORK] += counts.OPAQUE_WORK
+            tally[counts.WORK] += spins.opaque.work
         change += call(data.weigh)
         if present(data.observe):
             call(data.observe, change)
         accepted = decide(data.at.source, change, log_proposal_ratio, data.rule)
         if accepted:
-            redo(spins.values, changes)
-            spins.opaque_energy[CURRENT] = spins.opaque_energy[PROPOSED]
+            redo(changes, spins.values)
+            keep(spins.opaque)
         tally[counts.LOCAL_EVALUATIONS] += size
         tally[counts.WORK] += size * counts.CLUSTER_WORK
     counts.count_proposal(tally, size, accepted and size > 0, spins.size)

@@ -29,7 +29,6 @@ OWN = SIZES  # a kernel whose moves have no size keeps counts of its own there
 SITE_WORK = 16
 CLUSTER_WORK = 40
 CALL_WORK = 400  # setting up any move
-OPAQUE_WORK = 2_000_000  # a user's function is taken to be the dearest part by far
 
 
 def new() -> np.ndarray:

@@ -19,6 +19,7 @@ from certmc.kernels.changes import Changes
 from certmc.kernels.correction import Workspace
 from certmc.lattices.stencil import kind_of
 from certmc.models.mirror import gap, own_change, pair
+from certmc.models.opaque import Opaque
 from certmc.models.spin_state import Spins
 from certmc.rng.chance import chance_of
 
@@ -27,9 +28,7 @@ def sign_workspace(chain: Chain, sites: int) -> Workspace:
     """A workspace on signs that are all +1, as they must be again after each move."""
     signs, valid = aligned_zeros(sites, np.int8), aligned_zeros(1, np.int64)
     signs[:], valid[:] = 1, -1
-    spins = Spins(
-        sites, signs, np.empty(0, np.uint64), valid, None, None, aligned_zeros(2, np.float64), None
-    )
+    spins = Spins(sites, signs, np.empty(0, np.uint64), valid, None, None, Opaque.absent())
     return Workspace(spins, chain.source, Changes.with_room(sites), counts.new(), True)
 
 

@@ -20,7 +20,7 @@ from certmc.kernels.base import Chain, Contract, Move
 from certmc.kernels.compose import in_order
 from certmc.kernels.schedule import Pass, Schedule, Wrap
 from certmc.models.base import MOST_MEASURED, State, Target
-from certmc.models.ladder import THERMAL, Ladder, LadderState
+from certmc.models.ladder import Ladder, LadderState
 from certmc.rng.draws import Source
 
 CONTRACT = Contract(
@@ -68,7 +68,7 @@ class LadderSchedule:
         """Both layers of swaps, for every copy. `ratios` receives each pair's log ratio."""
         state, tally, rungs = chain.state, counts.new(), len(ladder.rungs)
         assert isinstance(state, LadderState)
-        shared, moves = ladder.parameter in THERMAL, []
+        shared, moves = ladder.alike, []
         for copy, parts in enumerate(zip(*state.parts, strict=True)):
             swaps = [swapper(parts[low], parts[low + 1], shared) for low in range(rungs - 1)]
             data = _Exchange(
@@ -84,6 +84,7 @@ class LadderSchedule:
                 rungs,
                 ladder.rungs[0].site_count,
                 shared,
+                ladder.evaluation_work,
             )
             moves.append(Move(keeping(_exchange.bind(data), swaps, parts), tally))
         return in_order(moves)
@@ -102,6 +103,15 @@ class _Exchange(NamedTuple):
     rungs: int
     sites: int
     shared: bool  # whether a configuration has the same energy on every rung
+    evaluation_work: int
+
+
+@portable
+def _trade(data: _Exchange, low: int) -> None:
+    call(pick(data.swappers, low))
+    if data.evaluation_work and not data.shared:
+        data.counts[counts.TRUE_EVALUATIONS] += 2
+        data.counts[counts.WORK] += 2 * data.evaluation_work
 
 
 @portable
@@ -122,7 +132,7 @@ def _exchange(data: _Exchange) -> float:
             low = 2 * pair + parity
             new_low, new_high = energies[low + 1], energies[low]
             if not data.shared:  # each is weighed where it would go
-                call(pick(data.swappers, low))
+                _trade(data, low)
                 new_low, new_high = _energy(data, low), _energy(data, low + 1)
             factors = offset(data.factors, 2 * low)
             ratio = factors[0] * (energies[low] - new_low) + factors[1] * (
@@ -130,7 +140,7 @@ def _exchange(data: _Exchange) -> float:
             )
             accepted = decide(data.source, ratio, 0.0, METROPOLIS)
             if accepted == (data.shared != 0):
-                call(pick(data.swappers, low))
+                _trade(data, low)
             if accepted:
                 energies[low], energies[low + 1] = new_low, new_high
                 headings[low], headings[low + 1] = headings[low + 1], headings[low]

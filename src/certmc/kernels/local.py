@@ -12,10 +12,9 @@ from certmc.kernels import block_update, counts, site_update
 from certmc.kernels.acceptance import BARKER, METROPOLIS, Rule
 from certmc.kernels.base import KERNELS, Builder, Chain, Contract, Kernel, Move
 from certmc.kernels.changes import table_change
-from certmc.kernels.compose import repeated
 from certmc.kernels.correction import Corrector, residual_table
 from certmc.kernels.needs import spin_model, spin_state, two_valued
-from certmc.kernels.random_sites import random_sites
+from certmc.kernels.random_sites import random_sites, site_sweep
 from certmc.kernels.sweep import Update, sweeps, there_and_back
 from certmc.models.base import Target
 from certmc.models.couplings import Table, build_table
@@ -26,7 +25,7 @@ from certmc.spec import AnyCase, Real
 
 _SCHEDULES = {
     "fixed": "every site once, colour by colour",
-    "palindromic": "every site colour by colour, then again with the colours reversed",
+    "palindromic": "every site colour by colour, then again in reverse",
     "random": "as many updates as there are sites, each at a random site",
 }
 
@@ -34,7 +33,7 @@ _SCHEDULES = {
 class LocalKernel(Kernel):
     order: Annotated[Literal["fixed", "palindromic", "random"] | None, AnyCase] = Field(
         default=None,
-        description="Of the sites. The default is fixed, or random for a Python energy.",
+        description="Of the sites. The default is fixed.",
     )
     unit = "sweep: one update for each site, or two if palindromic"
 
@@ -43,16 +42,18 @@ class LocalKernel(Kernel):
     def rule(self) -> Rule: ...
 
     def resolve(self, model: Target) -> Self:
-        if spin_model(model, self.kind).opaque and self.order not in (None, "random"):
-            raise InputError('a Python energy is updated at random sites. Use order = "random"')
-        return self.replace(order=self.order or ("random" if model.opaque else "fixed"))
+        spin_model(model, self.kind)
+        return self.replace(order=self.order or "fixed")
 
     def contract(self, model: Target) -> Contract:
+        schedule = _SCHEDULES[self.order or "fixed"]
         return Contract(
             proposal="another value at one site, chosen uniformly",
             correction="r / (1 + r)" if self.rule.barker else f"{self.rule.scale} min(1, r)",
             coverage="every update can be accepted and can be rejected",
-            schedule=_SCHEDULES[self.order or "fixed"],
+            schedule=schedule.replace("colour by colour", "by number")
+            if model.opaque
+            else schedule,
             failure_branches=("a NaN or +inf energy is rejected and counted",) * model.opaque,
             reversible=self.order != "fixed",
         )
@@ -63,16 +64,16 @@ class LocalKernel(Kernel):
 
     def builder(self, model: Target) -> Builder:
         spins = spin_model(model, self.kind)
-        if self.order != "random":
+        if self.order != "random" and not model.opaque:
             return _Sweeps(spins, self.table(spins), self.rule, self.order == "palindromic").build
-        # A user's energy is weighed in the outer test. The inner one, on a flat weight, then only
+        # An opaque energy is weighed in the outer test. The inner one, on a flat weight, then only
         # applies the scale, and spares the evaluation when that rejects.
         rules = (self.rule, METROPOLIS)
         if model.opaque:
             rules = (METROPOLIS, BARKER) if self.rule.barker else rules
         corrector = Corrector(residual_table(spins, spins.interactions))
         once = random_sites(spins, self.table(spins), rules[0], 1, corrector, rules[1])
-        return lambda chain: repeated(once(chain), model.site_count)
+        return site_sweep(once, model.site_count, self.order)
 
 
 @KERNELS.register

@@ -34,7 +34,8 @@ def unit_cell(kind: str, dimension: int) -> Cell:
 def shell_motifs(cell: Cell, shell: int) -> tuple[Motif, ...]:
     """The bonds at the `shell`-th smallest distance, each once for a cell."""
     dimension = len(cell.vectors)
-    offsets = np.array(list(itertools.product(range(-shell, shell + 1), repeat=dimension)))
+    reach = shell if dimension < 3 else min(shell, 3)  # which holds the first twelve shells
+    offsets = np.array(list(itertools.product(range(-reach, reach + 1), repeat=dimension)))
     by_distance: dict[float, list[Motif]] = {}
     for start, end in itertools.product(range(len(cell.basis)), repeat=2):
         apart = (offsets + np.subtract(cell.basis[end], cell.basis[start])) @ np.array(cell.vectors)

@@ -31,6 +31,18 @@ def _from_phases(rows: np.ndarray, columns: np.ndarray) -> Wave:
     return Wave(*(np.round(each, 13) for each in parts))  # so that libm's last bits do not matter
 
 
+def sublattices(pairs: np.ndarray, sites: int) -> np.ndarray | None:
+    """A flag for each site that differs across every pair, if there can be one."""
+    from scipy import sparse
+
+    # Two copies of the graph, with every edge crossing over, fall apart if it is bipartite.
+    first, second = pairs.T.astype(np.int64)
+    ends = np.append(first, second), np.append(second, first) + sites
+    cover = sparse.coo_array((np.ones(len(ends[0])), ends), shape=(2 * sites,) * 2)
+    own, other = np.split(sparse.csgraph.connected_components(cover, directed=False)[1], 2)
+    return np.asarray(own > other) if (own != other).all() else None
+
+
 def staggered_wave(lattice: Lattice) -> Wave:
     """+1 on one sublattice and -1 on the other."""
     odd = any(
@@ -40,16 +52,9 @@ def staggered_wave(lattice: Lattice) -> Wave:
         return _wave(lattice, np.full(len(lattice.extent), 0.5))
     if lattice.kind == "honeycomb":
         return _from_phases(np.zeros(lattice.extent[0]), np.tile([0, 0.5], lattice.extent[1]))
-    if lattice.edges:
-        from scipy import sparse
-
-        # Two copies of the graph, with every edge crossing over, fall apart if it is bipartite.
-        sites, (first, second) = lattice.site_count, lattice.edges.pairs.T.astype(np.int64)
-        ends = np.append(first, second), np.append(second, first) + sites
-        cover = sparse.coo_array((np.ones(len(ends[0])), ends), shape=(2 * sites,) * 2)
-        own, other = np.split(sparse.csgraph.connected_components(cover, directed=False)[1], 2)
-        if (own != other).all():
-            return _from_phases(np.zeros(1), (own > other) / 2)
+    sides = sublattices(lattice.edges.pairs, lattice.site_count) if lattice.edges else None
+    if sides is not None:
+        return _from_phases(np.zeros(1), sides / 2)
     raise InputError(
         f"staggered order needs two sublattices, and none were found on the {lattice.describe()}. "
         "Use even periodic sides, or define the order yourself with `observe`"

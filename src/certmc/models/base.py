@@ -100,6 +100,7 @@ class State(abc.ABC):
     embed: Routine  # writes each site as a vector to an address, as (component, site) doubles
     buffers: list[np.ndarray]  # all that changes hands when two states of one layout are exchanged
     faults: list[BaseException]  # raised by Python code inside a routine
+    opaque: Any  # where the weight is opaque, its evaluations: see models/opaque.py
 
     def assign(self, values: np.ndarray) -> None:
         self.values[:] = values.ravel()
@@ -146,8 +147,13 @@ class Target(Spec, abc.ABC):
 
     @property
     def opaque(self) -> bool:
-        """Whether the weight comes from a user's function, which may be slow and may raise."""
+        """Whether the weight is known only as a whole, as a user's function gives it."""
         return False
+
+    @property
+    def evaluation_work(self) -> int:
+        """What an opaque weight costs, in the unit of counted work."""
+        return 0
 
     @property
     def fallible(self) -> bool:

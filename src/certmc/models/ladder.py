@@ -67,6 +67,15 @@ class Ladder(Target):
         return self.rungs[0].opaque
 
     @property
+    def evaluation_work(self) -> int:
+        return self.rungs[0].evaluation_work
+
+    @property
+    def alike(self) -> bool:
+        """Whether a configuration has the same energy on every rung."""
+        return self.parameter in THERMAL and self.rungs[0].reweightable
+
+    @property
     def fallible(self) -> bool:
         return self.rungs[0].fallible
 

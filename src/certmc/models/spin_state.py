@@ -1,6 +1,5 @@
 """The state of a model with a few values at each site, and its measurement."""
 
-import math
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -10,9 +9,8 @@ from certmc.compute import lanes
 from certmc.compute.intrinsics import atomic_add, bit_count, offset, pointer_at, scratch
 from certmc.compute.lanes import WIDTH
 from certmc.compute.memory import aligned_zeros
-from certmc.compute.routine import Pointer, Routine, call, from_python, portable, present, routine
+from certmc.compute.routine import Pointer, Routine, call, portable, present, routine
 from certmc.compute.team import Team, launch
-from certmc.errors import InputError
 from certmc.models.base import State
 from certmc.models.blocks import (
     FAMILY_LIMIT,
@@ -24,13 +22,13 @@ from certmc.models.blocks import (
     count_broken,
 )
 from certmc.models.local_sums import RunTotal, run_total, summer
+from certmc.models.opaque import Opaque, refresh, write_totals
 from certmc.models.packing import OVERHANG
 
 if TYPE_CHECKING:
     from certmc.models.spins import SpinModel
 
 _VALUES, _WORDS, _TALLIES = 1, 2, 4
-CURRENT, PROPOSED = range(2)
 _TALLY_WORDS = (FAMILY_LIMIT + 1) * WIDTH
 _TASK_GRAIN = 256
 
@@ -44,8 +42,7 @@ class Spins(NamedTuple):
     valid: Pointer  # which of the two forms, and of the tallies made from the bits, are up to date
     pack: Routine | None
     unpack: Routine | None
-    opaque_energy: Pointer  # from a user's function: the current state's, and a proposed one's
-    evaluate: Routine | None  # sets the latter from `values`, and returns the change in log weight
+    opaque: Opaque
 
 
 @portable
@@ -89,9 +86,7 @@ def _expose(spins: Spins) -> float:
 @routine
 def _adopt(spins: Spins) -> float:
     spins.valid[0] = _VALUES
-    if present(spins.evaluate):
-        call(spins.evaluate)
-        spins.opaque_energy[CURRENT] = spins.opaque_energy[PROPOSED]
+    refresh(spins.opaque)
     return 0.0
 
 
@@ -101,40 +96,34 @@ class SpinState(State):
         model: "SpinModel",
         team: Team,
         reference: bool,
-        energy: Callable[[np.ndarray], float] | None = None,
+        opaque: Callable[[State], Opaque] | None = None,
     ) -> None:
         count, plan = model.site_count, None if reference else model.block_plan
         self.model, self.reference, self.plan, self.faults = model, reference, plan, []
         self.values = aligned_zeros(count + OVERHANG, np.int8)[:count]
         words = plan.layout.new_words() if plan else np.empty(0, np.uint64)
         pack, unpack = plan.layout.converters(self.values, words) if plan else (None, None)
-        energies = aligned_zeros(2, np.float64)
-        evaluate = energy and _evaluator(energy, model.inverse_temperature, self, energies)
-        valid = aligned_zeros(1, np.int64)
-        self.spins = Spins(count, self.values, words, valid, pack, unpack, energies, evaluate)
-        self.buffers = [self.values, words, valid, energies]
+        self.opaque, valid = opaque(self) if opaque else Opaque.absent(), aligned_zeros(1, np.int64)
+        self.spins = Spins(count, self.values, words, valid, pack, unpack, self.opaque)
+        self.buffers = [self.values, words, valid, self.opaque.results]
         self._meanings = np.zeros(256)
-        self._meanings[np.array(model.levels) + 128] = model.site_values
+        self._meanings[np.array(model.levels) + 128] = model.measured_values
         self.expose, self.adopt = _expose.bind(self.spins), _adopt.bind(self.spins)
         self.embed = _embed.bind(_SiteProbe(self.spins, self.expose, self._meanings))
         self.probe = self._block_probe(plan, team) if plan else self._site_probe()
 
     def assign(self, values: np.ndarray) -> None:
         super().assign(values)
-        if not math.isfinite(self.spins.opaque_energy[CURRENT]):
-            raise InputError(
-                f"the energy of a starting configuration is {self.spins.opaque_energy[CURRENT]}. "
-                "It must be finite: give an allowed configuration as `start`"
-            )
+        self.opaque.require_finite()
 
     def save(self) -> dict[str, np.ndarray]:
-        energy = self.spins.opaque_energy[:1].copy()
+        energy = self.opaque.current.copy()
         return {"values": self.model.compress(self.read()), "opaque_energy": energy}
 
     def restore(self, saved: Mapping[str, np.ndarray]) -> None:
         self.values[:] = self.model.expand(saved["values"])
         self.spins.valid[0] = _VALUES
-        self.spins.opaque_energy[CURRENT] = saved["opaque_energy"][0]
+        self.opaque.current[:] = saved["opaque_energy"]
 
     def quick_overlap(self, other: State) -> Routine | None:
         if self.plan and isinstance(other, SpinState):
@@ -164,16 +153,6 @@ class SpinState(State):
         return _probe_blocks.bind(_BlockProbe(self.spins, team, tally, tasks, tallies, *families))
 
 
-def _evaluator(
-    energy: Callable[[np.ndarray], float], beta: float, state: SpinState, energies: np.ndarray
-) -> Routine:
-    def evaluate() -> float:
-        energies[PROPOSED] = proposed = energy(state.values)
-        return -beta * (proposed - float(energies[CURRENT])) if proposed < math.inf else math.nan
-
-    return from_python(evaluate, state.faults)
-
-
 class _SiteProbe(NamedTuple):
     spins: Spins
     first: Routine  # sums the declared terms, or brings the values up to date
@@ -186,7 +165,7 @@ def _embed(data: _SiteProbe, address: int) -> float:
     call(data.first)
     for site in range(spins.size):
         value = spins.values[site]
-        out[site] = data.meanings[value + 128] if present(spins.evaluate) else value
+        out[site] = data.meanings[value + 128] if present(spins.opaque.evaluate) else value
     return 0.0
 
 
@@ -194,7 +173,7 @@ def _embed(data: _SiteProbe, address: int) -> float:
 def _probe_sites(data: _SiteProbe, address: int) -> float:
     spins, out = data.spins, pointer_at(address, np.float64)
     magnetisation = 0.0
-    if present(spins.evaluate):
+    if present(spins.opaque.evaluate):
         for site in range(spins.size):
             magnetisation += data.meanings[spins.values[site] + 128]
     else:
@@ -202,9 +181,9 @@ def _probe_sites(data: _SiteProbe, address: int) -> float:
         for site in range(spins.size):
             excess += spins.values[site]
         magnetisation = excess
-    out[0] = (spins.opaque_energy[CURRENT] - call(data.first)) / spins.size
+    out[0] = (spins.opaque.results[0] - call(data.first)) / spins.size
     out[1] = magnetisation / spins.size
-    return 2.0
+    return 2 + write_totals(spins.opaque, offset(out, 2), spins.size)
 
 
 class _Pair(NamedTuple):

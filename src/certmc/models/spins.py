@@ -19,6 +19,11 @@ class SpinModel(DiscreteModel):
         return (1, -1)
 
     @property
+    def measured_values(self) -> tuple[float, ...]:
+        """What each level counts as in `m`, and in further observables."""
+        return self.site_values
+
+    @property
     def embedding_size(self) -> int:
         return 1
 

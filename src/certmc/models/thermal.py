@@ -10,7 +10,8 @@ from pydantic import Field, model_validator
 from certmc.compute.team import Team
 from certmc.errors import InputError
 from certmc.lattices import fragments
-from certmc.lattices.families import Family, named_family
+from certmc.lattices.families import SHELLS, Family, named_family
+from certmc.lattices.far import FAR_SHELLS, far_family
 from certmc.lattices.stencil import Stencil, stencil_of
 from certmc.models import further
 from certmc.models.base import Observables, State
@@ -35,7 +36,7 @@ class SmallSystems(NamedTuple):
 
 
 class LatticeModel(OnLattice):
-    """The weight exp(-beta H). Its first measurement is `energy_per_site`."""
+    """The weight exp(-beta H). Its first measurement is that H, per site."""
 
     temperature: Real | None = Field(
         default=None, ge=1 / COUPLING_LIMIT, description="Or give `beta`."
@@ -95,6 +96,26 @@ class LatticeModel(OnLattice):
         """The sizes of any single-site terms that are not among `interactions`."""
         return []
 
+    @property
+    def reweightable(self) -> bool:
+        """Whether H is the same at every temperature, as a free energy is not."""
+        return True
+
+    @property
+    def rounding_span(self) -> float:
+        """If log weights are small differences of large terms, a span that would round as badly."""
+        return 0.0
+
+    @property
+    def sensitivity(self) -> float:
+        """How many times more than a plain sum rounding can move a measurement."""
+        return 1.0
+
+    @property
+    def fragment_families(self) -> list[Family]:
+        """The terms that small systems must hold."""
+        return [each.family for each in self.interactions]
+
     def opaque_energy(self, values: np.ndarray) -> float:
         """The part of H that is not declared, for one state's values."""
         return 0.0
@@ -105,7 +126,8 @@ class LatticeModel(OnLattice):
 
     def family(self, name: str) -> Family:
         """The terms that a named coupling multiplies."""
-        return named_family(self.lattice.whole, name)
+        build = far_family if name in FAR_SHELLS[len(SHELLS) :] else named_family
+        return build(self.lattice.whole, name)
 
     @functools.cached_property
     def stencil(self) -> Stencil:
@@ -129,10 +151,11 @@ class LatticeModel(OnLattice):
     def own_state(self, team: Team, reference: bool) -> State:
         """A state whose probe measures the energy and `own_observables`."""
 
-    @functools.cached_property
-    def observables(self) -> Observables:
+    @property
+    def energy_observables(self) -> Observables:
+        """The first measurement, and what follows from it."""
         beta, sites = self.inverse_temperature, self.site_count
-        energy = Observables(
+        return Observables(
             measured=("energy_per_site",),
             per_draw={"energy2": lambda energy_per_site: energy_per_site**2},
             of_means={
@@ -143,7 +166,10 @@ class LatticeModel(OnLattice):
             auxiliary=("energy2",),
             guides=("energy_per_site",),
         )
-        return energy + self.own_observables + further.observables(self)
+
+    @functools.cached_property
+    def observables(self) -> Observables:
+        return self.energy_observables + self.own_observables + further.observables(self)
 
     def new_state(self, team: Team, reference: bool = False) -> State:
         state = self.own_state(team, reference)
@@ -154,7 +180,7 @@ class LatticeModel(OnLattice):
         """Models of about `size` sites that between them hold every kind of term."""
         if self.site_count <= size:
             return SmallSystems([self.bare], [])
-        families = [each.family for each in self.interactions]
+        families = self.fragment_families
         omitted = [each.name for each in families if each.arity > _LARGEST_ENUMERATED_TERM]
         terms = [
             term

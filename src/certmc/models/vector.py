@@ -1,17 +1,18 @@
 """O(n) models: a unit vector at each site."""
 
 import functools
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 import numpy as np
 from pydantic import Field, model_validator
 
 from certmc.compute.team import Team
 from certmc.errors import InputError
-from certmc.models.base import MODELS, Observables, Start, State
+from certmc.models.base import MODELS, Observables, State
 from certmc.models.local_sums import Order
 from certmc.models.magnetisation import vector_magnetisation
 from certmc.models.mirror import Reflectable
+from certmc.models.spheres import SphereModel
 from certmc.models.thermal import NO_SHARP_CROSSING, Coupling
 from certmc.models.vector_fields import (
     MOST_COMPONENTS,
@@ -22,17 +23,14 @@ from certmc.models.vector_fields import (
 )
 from certmc.models.vector_mirror import VectorMirror
 from certmc.models.vector_state import VectorState
-from certmc.rng.continuous import uniform_directions
-from certmc.rng.stream import stream
 from certmc.spec import Integer
 
 _STIFFEST = 1e9  # beta times a coupling; rounding a spin then moves its log weight by 1e-7
-_ROUNDING, _LENGTH_TOLERANCE = 1e-14, 1e-5
 _NAMES = {2: "XY model", 3: "Heisenberg model"}
 
 
 @MODELS.register
-class Vector(Reflectable):
+class Vector(Reflectable, SphereModel):
     """Unit vectors S, uniform on the sphere but for exp(-beta H). z is the last component.
 
     Each bond adds -J (S.S' + (anisotropy - 1) z z') to H, and each site -field z - single_ion z^2.
@@ -72,10 +70,6 @@ class Vector(Reflectable):
     @property
     def has_site_terms(self) -> bool:
         return bool(self.field or self.single_ion)
-
-    @property
-    def site_bytes(self) -> int:
-        return 8 * self.components
 
     @property
     def clusters_suffice(self) -> bool:
@@ -133,40 +127,10 @@ class Vector(Reflectable):
     def own_state(self, team: Team, reference: bool) -> VectorState:
         return VectorState(self, team, reference)
 
-    def start(self, how: Start, chain: int, key: int) -> np.ndarray:
-        """Separated starts go round: aligned, aligned the other way, random, random."""
-        if how == "hot" or (how == "separated" and chain % 4 >= 2):
-            return uniform_directions(stream(key), self.site_count, self.components).ravel()
+    def ordered_spin(self, opposed: bool) -> np.ndarray:
         easy_plane = (abs(self.anisotropy) < 1 or self.single_ion < 0) and not self.field
-        opposed = (how == "separated" and chain % 4 == 1) != (self.field < 0)
-        spin = np.zeros(self.components)
-        spin[0 if easy_plane else -1] = -1.0 if opposed else 1.0
-        return np.tile(spin, self.site_count)
-
-    def compress(self, values: np.ndarray) -> np.ndarray:
-        return values.copy()
-
-    def expand(self, stored: np.ndarray) -> np.ndarray:
-        return stored
-
-    def configuration(self, values: np.ndarray) -> np.ndarray:
-        return values.reshape(*values.shape[:-1], *self.lattice.array_shape, self.components)
-
-    def values_of(self, configuration: Any) -> np.ndarray:
-        """Lengths that are off by single-precision rounding are put right."""
-        shape = (*self.lattice.array_shape, self.components)
-        wrong = f"a configuration of this model is an array of unit vectors, of shape {shape}"
-        try:
-            given = np.array(configuration, np.float64)
-        except (TypeError, ValueError):
-            raise InputError(wrong) from None
-        if given.shape not in (shape, (self.site_count, shape[-1]), (self.site_count * shape[-1],)):
-            raise InputError(f"{wrong}, not {given.shape}")
-        spins = given.reshape(-1, self.components)
-        lengths = np.linalg.norm(spins, axis=1, keepdims=True)
-        for site in np.flatnonzero(~(np.abs(lengths - 1) <= _LENGTH_TOLERANCE))[:1]:
-            raise InputError(f"{wrong}, but site {site} has length {lengths[site, 0]:.6g}")
-        return np.asarray(spins / np.where(np.abs(lengths - 1) > _ROUNDING, lengths, 1.0)).ravel()
+        spin = super().ordered_spin(opposed != (self.field < 0))
+        return np.roll(spin, 1) if easy_plane else spin
 
     def describe(self) -> str:
         title = _NAMES.get(self.components, f"O({self.components}) model")

@@ -19,6 +19,7 @@ MOST_COMPONENTS = 1024  # a batch lives on the stack
 LANES = 32
 QUAD = 4  # components loaded at once; a state has this much slack at its end
 BATCH_ROOM = 4 * MOST_COMPONENTS * LANES
+SITE_ROOM = 4 * MOST_COMPONENTS + QUAD  # for a batch of one
 _STAGE_ROOM = 2 * QUAD * LANES
 
 
@@ -247,6 +248,35 @@ def batch_in(room: Pointer, form: Any, couplings: Couplings) -> Batch:
     size = components * lane_count(like)
     rest = offset(room, 2 * size)
     return Batch(components, like, room, offset(room, size), rest, offset(rest, size))
+
+
+@portable
+def _long_sum(couplings: Couplings, around: Pointer, kind: int) -> Reals:
+    """`_neighbour_sum` for many neighbours, with four additions under way."""
+    first = second = third = fourth = zero = zero_lanes(QUAD)
+    bond, end = couplings.bounds[kind], couplings.bounds[kind + 1]
+    while bond + 3 < end:
+        weights, steps = offset(couplings.weights, bond), offset(couplings.steps, bond)
+        first += weights[0] * read(around, steps[0], zero)
+        second += weights[1] * read(around, steps[1], zero)
+        third += weights[2] * read(around, steps[2], zero)
+        fourth += weights[3] * read(around, steps[3], zero)
+        bond = opaque(bond + 4)
+    while bond < end:
+        first += couplings.weights[bond] * read(around, couplings.steps[bond], zero)
+        bond = opaque(bond + 1)
+    return (first + second) + (third + fourth)
+
+
+@portable
+def gather_site(batch: Batch, couplings: Couplings, values: Pointer, site: int, kind: int) -> None:
+    """`gather` for a batch of one site, and isotropic bonds. It overwrites the proposed spin."""
+    own = offset(values, site * batch.components)
+    for first in range(0, batch.components, QUAD):
+        write(batch.fields, first, _long_sum(couplings, offset(own, first), kind))
+    for index in range(batch.components):
+        batch.spins[index] = own[index]
+    batch.fields[batch.components - 1] += couplings.field
 
 
 @portable

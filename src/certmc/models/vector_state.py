@@ -1,21 +1,19 @@
 """The state of a model of unit vectors, and its measurement."""
 
-from collections.abc import Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from certmc.compute.intrinsics import offset, pointer_at, scratch
-from certmc.compute.memory import aligned_zeros, require_memory
+from certmc.compute.memory import aligned_zeros
 from certmc.compute.reals import total
 from certmc.compute.routine import Pointer, Routine, routine
 from certmc.compute.team import Team, launch
-from certmc.models.base import State
 from certmc.models.local_sums import Order
+from certmc.models.spheres import SphereState, Vectors
 from certmc.models.vector_fields import (
     BATCH_ROOM,
     LANES,
-    QUAD,
     Couplings,
     Wide,
     batch_in,
@@ -31,49 +29,16 @@ if TYPE_CHECKING:
 GRAIN = 2  # runs
 
 
-class _Vectors(NamedTuple):
-    values: Pointer
-    sites: int
-    components: int
-
-
-class VectorState(State):
-    """`values` is (site, component), flattened. Nothing is cached, so it is always up to date."""
+class VectorState(SphereState):
+    """Nothing is cached."""
 
     def __init__(self, model: "Vector", team: Team, reference: bool) -> None:
-        sites, components = model.site_count, model.components
-        size = sites * components
-        require_memory(8 * size, "one chain", "Use a smaller lattice, or fewer components")
-        self.reference, self.faults = reference, []
-        self.values = aligned_zeros(size + QUAD, np.float64)[:size]
-        self.buffers = [self.values]
-        vectors = _Vectors(self.values, sites, components)
-        self.expose = self.adopt = _nothing.bind(vectors)
-        self.embed = _embed.bind(vectors)
+        super().__init__(model)
+        self.reference, components = reference, model.components
         runs = len(model.order.addresses)
         sums = aligned_zeros(runs * (components + 1), np.float64)
         tally = _tally.bind(_Tally(Wide(), self.values, model.energy_couplings, model.order, sums))
-        self.probe = _probe.bind(_Probe(vectors, team, tally, runs, sums))
-
-    def save(self) -> dict[str, np.ndarray]:
-        return {"values": self.values.copy()}
-
-    def restore(self, saved: Mapping[str, np.ndarray]) -> None:
-        self.values[:] = saved["values"]
-
-
-@routine
-def _nothing(_vectors: _Vectors) -> float:
-    return 0.0
-
-
-@routine
-def _embed(vectors: _Vectors, address: int) -> float:
-    out = pointer_at(address, np.float64)
-    for index in range(vectors.components):
-        for site in range(vectors.sites):
-            out[index * vectors.sites + site] = vectors.values[site * vectors.components + index]
-    return 0.0
+        self.probe = _probe.bind(_Probe(self.vectors, team, tally, runs, sums))
 
 
 class _Tally(NamedTuple):
@@ -109,7 +74,7 @@ def _tally(data: _Tally, first: int, end: int, _base: int) -> float:
 
 
 class _Probe(NamedTuple):
-    vectors: _Vectors
+    vectors: Vectors
     team: Team
     tally: Routine
     runs: int

@@ -42,6 +42,9 @@ def summary_text(summary: dict[str, Any]) -> str:
         if diagnosis := kernel.get("diagnosis"):
             line += f"; {diagnosis['verdict']}. {diagnosis['advice']}"
         facts.append((kernel["kind"], line))
+    if (spent := summary["true_evaluations"])["total"]:
+        parts = ", ".join(f"{name} {count:,}" for name, count in spent.items() if name != "total")
+        facts.append(("Evaluations", f"{spent['total']:,} of the true weight: {parts}"))
     if (slowest := summary["slowest"]) and (cost := slowest["cpu_seconds_per_independent_sample"]):
         facts.append(
             ("Slowest", f"{slowest['name']}, at {cost * 1e3:.3g} ms of CPU an independent sample")

@@ -12,6 +12,7 @@ from certmc.kernels.slmc import SLMC
 from certmc.lattices.stencil import stencil_of
 from certmc.models.base import Target
 from certmc.models.couplings import Interaction
+from certmc.models.opaque import OpaqueModel
 from certmc.models.spins import SpinModel
 from certmc.models.thermal import LatticeModel
 
@@ -25,10 +26,13 @@ def default_kernels(model: Target) -> list[Kernel]:
 
 
 @default_kernels.register
+def _for_opaque(model: OpaqueModel) -> list[Kernel]:
+    return [SLMC()]
+
+
+@default_kernels.register
 def _for_spins(model: SpinModel) -> list[Kernel]:
     """Local sweeps, which are ergodic alone; then clusters, where bonds can follow the order."""
-    if model.opaque:
-        return [SLMC()]
     joint = [each for each in model.interactions if each.family.arity > 1]
     # With an odd term the two signs of m differ, and only a cluster crosses from one to the other.
     odd = any(each.family.arity % 2 for each in model.interactions)

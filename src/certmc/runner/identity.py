@@ -87,7 +87,7 @@ def _same_functions(store: Store, model: Target) -> bool:
     now = {name: list(map(function, configurations)) for name, function in model.observe.items()}
     if model.opaque and isinstance(model, LatticeModel):
         states = np.array([model.values_of(each) for each in configurations])
-        now["energy_per_site"] = list(energies(model, states) / model.site_count)
+        now[model.observables.measured[0]] = list(energies(model, states) / model.site_count)
     histories = {name: ensemble.history(name)[:, -1] for name in now}
     return all(
         np.allclose(now[name], then, rtol=1e-11, atol=1e-11 * abs(then).max(), equal_nan=True)

@@ -17,6 +17,7 @@ from certmc.kernels.compose import counters, in_order
 from certmc.kernels.exchange import LadderSchedule
 from certmc.kernels.schedule import Schedule
 from certmc.models.base import Start, State, Target
+from certmc.models.opaque import USER_WORK
 from certmc.rng.keys import Purpose
 from certmc.runner.chains import Chains
 from certmc.runner.job import Settings
@@ -46,14 +47,22 @@ class Warmup:
         self._stage, self._done = "Learning", 0
         self._total: int | None = None
         self.evaluations, self._seed = 0, seed
+        # An evaluation dearer than a user's function buys no fewer samples than that would.
+        self._dearness = max(1.0, self.model.evaluation_work / USER_WORK)
         self.allowance = 1.0  # below 1 where several warm-ups share the work
 
-    def share(self, fraction: float, work: float) -> int:
+    def share(self, fraction: float, work: float, fewest: int = 0) -> int:
         samples = _OPAQUE_SAMPLES if self.model.opaque else _LEARNING_SAMPLES
-        allowance = min(samples, _LEARNING_WORK / max(work, 1.0)) / len(self._bound)
+        allowance = min(samples, _LEARNING_WORK * self._dearness / max(work, 1.0)) / len(
+            self._bound
+        )
         if self._settings.warmup is not None:
             allowance = min(allowance, self._settings.warmup)
-        return max(_FEWEST_DRAWS, int(fraction * allowance * self.allowance))
+        return max(
+            _FEWEST_DRAWS,
+            -(-fewest // len(self._bound)),
+            int(fraction * allowance * self.allowance),
+        )
 
     def trial(
         self,
@@ -114,7 +123,7 @@ class Warmup:
             if (
                 passed >= self.model.settling_rounds
                 or self._done >= _MOST_DRAWS
-                or 2 * self._done * work > _MOST_WORK
+                or 2 * self._done * work > _MOST_WORK * self._dearness
             ):
                 break
         return {

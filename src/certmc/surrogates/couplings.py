@@ -3,19 +3,17 @@
 from collections.abc import Mapping, Sequence
 from typing import TypeAlias
 
-from certmc.lattices.families import SHELLS
 from certmc.lattices.stencil import stencil_of
 from certmc.models.couplings import Interaction, Table, build_table
+from certmc.models.opaque import FAMILIES, QUADRATIC
 from certmc.models.spins import SpinModel
 from certmc.models.thermal import LatticeModel
 
 Couplings: TypeAlias = Mapping[str, float]
-QUADRATIC = "quadratic"  # multiplies each site's squared level; the rest are families of terms
-FEATURES = (*SHELLS, "plaquette", "field", QUADRATIC)
 
 
 def interactions_of(model: LatticeModel, couplings: Couplings) -> list[Interaction]:
-    names = [name for name in couplings if name != QUADRATIC]
+    names = [name for name in couplings if name in FAMILIES]
     return [Interaction(model.family(name), couplings[name]) for name in names]
 
 
