@@ -89,6 +89,7 @@ def falicov_kimball() -> None:
 def small_magnet() -> None:
     heading(*COLUMNS)
     compare(magnet(4, 0.13), "abs_m", 2000, 2000, 2000)
+    compare(magnet(4, 0.1), "abs_m", 2000, 2000, 2000)
     compare(magnet(4, 0.11, antiperiodic=(False, False, True)), "abs_m", 2000, 2000, 2000)
 
 
