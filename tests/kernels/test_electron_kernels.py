@@ -87,6 +87,14 @@ def test_a_poor_surrogate_gives_no_confident_number(j1, start):
     assert not any(each["reliable"] for each in ensemble.summary()["observables"].values())
 
 
+def test_nor_does_a_poor_surrogate_of_vectors():
+    kernel = mc.SLMC(surrogate={"j1": 0.45}, steps=40)
+    summary = mc.sample(MAGNET, kernel, draws=4000, warmup=100, start="cold", seed=1).summary()
+    assert summary["kernels"][0]["effective_acceptance"] < 0.2
+    assert summary["kernels"][0]["diagnosis"]["verdict"] == "over-confident"
+    assert not any(each["reliable"] for each in summary["observables"].values())
+
+
 def test_symmetric_states_that_differ_by_rounding_are_not_taken_for_stuck_chains():
     model = mc.FalicovKimball(SQUARE, temperature=0.12, u=4)
     ensemble, exact = mc.sample(model, mc.Metropolis(), draws=3000, seed=1), mc.Enumeration(model)

@@ -9,9 +9,9 @@ from certmc.certification import defects
 from certmc.compute.routine import Pointer, Routine, call, routine
 from certmc.kernels.base import Builder, Chain, Move
 from certmc.kernels.correction import Corrector
+from certmc.kernels.opaque_slmc import OpaqueSLMC
 from certmc.kernels.opaque_vectors import VectorSLMC
 from certmc.kernels.screening import ScreenedSLMC
-from certmc.kernels.slmc import SLMC
 from certmc.models.base import Target
 from certmc.models.double_exchange import DoubleExchange
 from certmc.models.electrons import Hops
@@ -54,7 +54,7 @@ def _with_old_energy(data: _Stale) -> float:
     return 0.0
 
 
-class StaleEnergy(SLMC):
+class StaleEnergy(OpaqueSLMC):
     """Goes on comparing with the energy of the state that it has left."""
 
     def builder(self, model: Target, observer: Any = None) -> Builder:

@@ -10,12 +10,14 @@ from certmc.kernels.base import Builder, Chain, Contract, specialises
 from certmc.kernels.continuous import TunedStep
 from certmc.kernels.correction import Corrector
 from certmc.kernels.local import Metropolis
+from certmc.kernels.opaque_slmc import OpaqueSLMC
 from certmc.kernels.own_features import Own
 from certmc.kernels.random_sites import site_sweep
 from certmc.kernels.slmc import SLMC
 from certmc.kernels.vector_local import SPHERES
 from certmc.kernels.vector_walk import step_work, turning_workspace, vector_step, walk_on
 from certmc.models.base import Target
+from certmc.models.opaque import TERMS
 from certmc.models.opaque_vectors import OpaqueVectors
 from certmc.models.thermal import LatticeModel
 from certmc.surrogates.couplings import Couplings
@@ -62,7 +64,7 @@ class OpaqueMetropolis(TunedStep):
 
 
 @specialises(SLMC, OpaqueVectors)
-class VectorSLMC(SLMC):
+class VectorSLMC(OpaqueSLMC):
     bytes_per_site = 100
 
     def check(self, model: LatticeModel) -> None:
@@ -83,6 +85,8 @@ class VectorSLMC(SLMC):
         return vector_table(_vectors(model), couplings, factor)
 
     def term_total(self, model: LatticeModel, name: str) -> Callable[[Chain], Routine]:
+        if name not in TERMS:
+            return super().term_total(model, name)
         table = vector_table(_vectors(model), {name: 1.0}, 1.0, once=True)
         return lambda chain: vector_total.bind(
             VectorTotal(table, chain.state.values, model.site_count)

@@ -16,7 +16,7 @@ from certmc.kernels.base import Builder, Chain, Contract, Move, Pilot, specialis
 from certmc.kernels.correction import Corrector, Workspace
 from certmc.kernels.opaque_vectors import VectorSLMC
 from certmc.kernels.own_features import Own
-from certmc.kernels.slmc import SLMC
+from certmc.kernels.slmc import SLMC, STEP_LIMIT
 from certmc.kernels.tuning import preferred
 from certmc.kernels.vector_walk import turning_workspace, walk_on
 from certmc.lattices.far import FAR_SHELLS
@@ -87,7 +87,7 @@ class ScreenedSLMC(VectorSLMC):
         assert isinstance(model, LatticeModel) and isinstance(kernel.surrogate, dict)
         step, coarse = self.step_work(model, kernel.surrogate), _coarse(model).evaluation_work
         # A walk about as dear as its test, unless walks so long were rejected in learning.
-        steps = self.steps or min(max(coarse // step, model.site_count), near or 1 << 24)
+        steps = self.steps or min(max(coarse // step, model.site_count), near or STEP_LIMIT)
         even = model.evaluation_work / (coarse + steps * step)
         options = sorted({self.screens or max(round(even * each), 1) for each in _SCREENS})[::-1]
         kernels = [kernel.replace(steps=steps, screens=each) for each in options]

@@ -15,19 +15,17 @@ from certmc.kernels.acceptance import METROPOLIS
 from certmc.kernels.all_clusters import all_clusters
 from certmc.kernels.base import KERNELS, Builder, Chain, Contract, Kernel, Pilot
 from certmc.kernels.clusters import BONDS, COVERAGE
-from certmc.kernels.compose import in_order, sometimes
 from certmc.kernels.correction import Corrector, residual_table
-from certmc.kernels.learning import Fits, Observer, learn_surrogate, learn_walk, tune_size
+from certmc.kernels.learning import Fits, Observer, learn_surrogate, tune_size
 from certmc.kernels.local import Metropolis, companion_sweeps
 from certmc.kernels.needs import lattice_model, spin_model, two_valued
-from certmc.kernels.own_features import Own, OwnTotal, own_total
-from certmc.kernels.random_sites import random_sites, step_work
+from certmc.kernels.random_sites import random_sites
 from certmc.kernels.schedule import repeating
 from certmc.kernels.single_cluster import single_cluster
 from certmc.lattices.far import FAR_SHELLS
 from certmc.models.base import Target
 from certmc.models.couplings import Total, total
-from certmc.models.opaque import QUADRATIC, TERMS, OpaqueModel
+from certmc.models.opaque import QUADRATIC, TERMS
 from certmc.models.thermal import Coupling, LatticeModel
 from certmc.spec import AnyCase, Integer, Real, fold_keys, unknown
 from certmc.surrogates.couplings import (
@@ -39,9 +37,7 @@ from certmc.surrogates.couplings import (
 
 MoveName = Literal["wolff", "restricted_wolff", "swendsen_wang", "cumulative"]
 _SIZES = {"restricted_wolff": "radius", "cumulative": "steps"}
-_STEP_LIMIT = 1 << 24
-_MOST_SWEEPS = 256  # in a walk that is learned for an opaque energy
-_LOCAL_SHARE = 0.125
+STEP_LIMIT = 1 << 24
 _PROPOSALS = {
     "wolff": f"flip the surrogate cluster of a random site; {BONDS}",
     "restricted_wolff": f"flip a random site's surrogate cluster, within a radius; {BONDS}",
@@ -77,7 +73,7 @@ class SLMC(Kernel):
     steps: Integer | None = Field(
         default=None,
         ge=1,
-        le=_STEP_LIMIT,
+        le=STEP_LIMIT,
         description="Site updates in a cumulative move; tuned too.",
     )
     local_share: Real | None = Field(
@@ -134,10 +130,7 @@ class SLMC(Kernel):
                 'from the surrogate (the correction still sees it), or use move = "cumulative"'
             )
         resolved = self.replace(move=move)
-        if move == "cumulative" and model.opaque:
-            share = _LOCAL_SHARE if self.local_share is None else self.local_share
-            resolved = resolved.replace(local_share=share)
-        elif self.local_share is not None:
+        if self.local_share is not None and not (move == "cumulative" and model.opaque):
             raise InputError(
                 "local_share serves the cumulative move on a Python energy or on electrons. "
                 "Remove it, and add a metropolis kernel"
@@ -148,7 +141,7 @@ class SLMC(Kernel):
 
     def further_couplings(self, model: Target) -> list[str]:
         """What a surrogate of this model may hold, beside the built-in terms."""
-        return list(model.own_features) if isinstance(model, OpaqueModel) else []
+        return []
 
     def check(self, model: LatticeModel) -> None:
         """Refuse a model that this move does not serve."""
@@ -177,14 +170,16 @@ class SLMC(Kernel):
         if isinstance(self.surrogate, dict):
             return self.surrogate
         declared = {each.family.name: each.coupling for each in model.interactions}
-        opaque = model if isinstance(model, OpaqueModel) else None
-        usual = FAR_SHELLS[: opaque.usual_shells if opaque else 1]
-        names = list(FAR_SHELLS[: self.shells] if self.shells else _existing(model, usual))
-        if self.move == "cumulative" and opaque:
-            names += _existing(model, opaque.usual_terms)
-        elif self.move == "cumulative":
-            names += ["field"] * ("field" in declared)
+        names = list(FAR_SHELLS[: self.shells]) if self.shells else self.usual_shells(model)
+        names += self.usual_terms(model) if self.move == "cumulative" else []
         return {name: declared.get(name, 0.0) for name in names}
+
+    def usual_shells(self, model: LatticeModel) -> list[str]:
+        return existing(model, ["j1"])
+
+    def usual_terms(self, model: LatticeModel) -> list[str]:
+        """What a cumulative move learns beside the shells."""
+        return [each.family.name for each in model.interactions if each.family.name == "field"]
 
     def contract(self, model: Target) -> Contract:
         in_turn = self.move == "swendsen_wang"
@@ -194,17 +189,13 @@ class SLMC(Kernel):
             correction=f"{'r / (1 + r)' if in_turn else 'min(1, r)'}, "
             f"with r = exp(-beta (dH_true - dH_eff)){blocked}",
             coverage="any one site can change alone" if self.move == "cumulative" else COVERAGE,
-            schedule="the surrogate and all sizes are frozen before the first draw"
-            + "; some proposals are followed by one site's update without it"
-            * bool(self.local_share),
+            schedule="the surrogate and all sizes are frozen before the first draw",
             failure_branches=("a NaN or +inf energy is rejected and counted",) * model.opaque,
-            reversible=not (in_turn or self.local_share),
+            reversible=not in_turn,
         )
 
     def learn(self, pilot: Pilot) -> tuple[Self, dict[str, Any]]:
         model, size = lattice_model(pilot.model, self.kind), self._size
-        if model.opaque and self.move == "cumulative" and model.inverse_temperature:
-            return self._learn_walk(pilot, model)
         kernel, findings = self, {}
         if self.surrogate is None:
             guess = dict(self.first_guess(model))
@@ -216,7 +207,7 @@ class SLMC(Kernel):
             kernel = self.replace(surrogate=fits.frozen, shells=None)
             findings = {"surrogate_least_squares": fits.least_squares}
         if size and getattr(self, size) is None:
-            largest = min(16 * model.site_count, _STEP_LIMIT)
+            largest = min(16 * model.site_count, STEP_LIMIT)
             if size == "radius":
                 largest = min(max(model.lattice.extent), 128)
             best = tune_size(
@@ -224,34 +215,6 @@ class SLMC(Kernel):
             )
             kernel = kernel.replace(**{size: best})
         return kernel, findings
-
-    def _learn_walk(self, pilot: Pilot, model: LatticeModel) -> tuple[Self, dict[str, Any]]:
-        if self.surrogate is not None:
-            return self.sized(pilot, None), {}
-        guess = self.first_guess(model)
-        # Past this length, a walk costs more than the true evaluation that follows it.
-        even = model.evaluation_work // self.step_work(model, dict.fromkeys(guess, 1.0))
-        fits, near = learn_walk(
-            pilot,
-            guess,
-            lambda couplings, steps, observer: self.replace(
-                surrogate=couplings, steps=steps
-            ).builder(model, observer),
-            self.feature_probe(model, list(guess)),
-            self.steps or min(max(even, 4 * model.site_count), _longest_walk(model)),
-        )
-        kernel = self.replace(surrogate=fits.frozen, shells=None).sized(pilot, near)
-        return kernel, {"surrogate_least_squares": fits.least_squares}
-
-    def sized(self, pilot: Pilot, near: int | None) -> Self:
-        """The cumulative move with its length. `near` is where learning left that, if it ran."""
-        if self.steps:
-            return self
-        model = pilot.model
-        steps = tune_size(
-            pilot, _longest_walk(model), lambda each: self.replace(steps=each).builder(model), near
-        )
-        return self.replace(steps=steps)
 
     def companions(self, pilot: Pilot) -> list[Kernel]:
         """Local moves that keep the samples moving while the surrogate is still poor."""
@@ -262,10 +225,7 @@ class SLMC(Kernel):
         self, model: LatticeModel, names: Sequence[str]
     ) -> Callable[[Chain], list[Routine]]:
         """Routines that sum, over a chain's lattice, what each coupling multiplies."""
-        totals = [
-            self.term_total(model, name) if name in TERMS else _feature_total(model, name)
-            for name in names
-        ]
+        totals = [self.term_total(model, name) for name in names]
         return lambda chain: [each(chain) for each in totals]
 
     def term_total(self, model: LatticeModel, name: str) -> Callable[[Chain], Routine]:
@@ -285,14 +245,7 @@ class SLMC(Kernel):
         steps = 2 if len(getattr(model, "levels", ())) <= 4 else 1
         sizes = {"radius": 1, "steps": min(self.steps or steps, steps)}
         size = self._size
-        shrunk = super().shrunk(model).replace(**{size: sizes[size]} if size else {})
-        if isinstance(model, OpaqueModel) and isinstance(self.surrogate, dict):
-            # A feature's stand-in is of order 1, whatever the size of the user's own.
-            mild = 0.5 / (model.inverse_temperature or 1.0)
-            used = [name for name in model.own_features if self.surrogate.get(name)]
-            own = {name: mild * (name in (used[0], used[-1])) for name in used}
-            shrunk = shrunk.replace(surrogate=self.surrogate | own)
-        return shrunk
+        return super().shrunk(model).replace(**{size: sizes[size]} if size else {})
 
     def table(self, model: LatticeModel, couplings: Couplings, factor: float) -> Any:
         """The table of `-factor * H`, for the built-in terms among the couplings."""
@@ -318,27 +271,15 @@ class SLMC(Kernel):
         self, model: LatticeModel, surrogate: Couplings, observer: Observer | None
     ) -> Builder:
         """The corrected move, for this surrogate."""
-        features = [
-            Own.of(model, {name: 1.0}, 1.0).beside(self.table(model, {name: 1.0}, 1.0))
-            for name in (surrogate if observer else ())
-        ]
-        own = Own.of(model, surrogate, -model.inverse_temperature)
-        residual = own.beside(self.corrector(model, surrogate).residual)
-        corrector = Corrector(residual, observer.of(features) if observer else None)
-        if not self.steps:
-            spins, cheap = spin_model(model, self.kind), interactions_of(model, surrogate)
-            if self.move == "swendsen_wang":
-                return all_clusters(spins, cheap, corrector)
-            return single_cluster(spins, cheap, corrector, self.radius)
-        walk, share = self.walk(model, surrogate, corrector), self.local_share
-        if not share:
-            return walk
-        observing = observer.of(features, list(surrogate.values())) if observer else None
-        local = self.local_update(model, Corrector(self.corrector(model, {}).residual, observing))
-        return lambda chain: in_order([walk(chain), sometimes(local(chain), share, chain.source)])
-
-    def step_work(self, model: LatticeModel, surrogate: Couplings) -> int:
-        return step_work(self.table(model, surrogate, 1.0), Own.of(model, surrogate, 1.0))
+        features = [self.table(model, {name: 1.0}, 1.0) for name in surrogate if observer]
+        observing = observer.of(features) if observer else None
+        corrector = Corrector(self.corrector(model, surrogate).residual, observing)
+        if self.steps:
+            return self.walk(model, surrogate, corrector)
+        spins, cheap = spin_model(model, self.kind), interactions_of(model, surrogate)
+        if self.move == "swendsen_wang":
+            return all_clusters(spins, cheap, corrector)
+        return single_cluster(spins, cheap, corrector, self.radius)
 
     def walk(self, model: LatticeModel, surrogate: Couplings, corrector: Corrector) -> Builder:
         """The cumulative move."""
@@ -346,11 +287,6 @@ class SLMC(Kernel):
         spins, inner = spin_model(model, self.kind), Metropolis().rule
         table = self.table(model, surrogate, model.inverse_temperature)
         return random_sites(spins, table, inner, self.steps, corrector, METROPOLIS, surrogate)
-
-    def local_update(self, model: LatticeModel, corrector: Corrector) -> Builder:
-        """One site's update on the true weight, which finds what a surrogate never proposes."""
-        spins, flat = spin_model(model, self.kind), self.table(model, {}, 0.0)
-        return random_sites(spins, flat, METROPOLIS, 1, corrector, METROPOLIS)
 
     def summary(self, totals: np.ndarray, model: Target) -> dict[str, Any]:
         """Adds what diagnosis needs: acceptance by sites, without global flips, and at best 1."""
@@ -367,16 +303,7 @@ class SLMC(Kernel):
         }
 
 
-def _longest_walk(model: Target) -> int:
-    return min(_MOST_SWEEPS * model.site_count, _STEP_LIMIT)
-
-
-def _feature_total(model: LatticeModel, name: str) -> Callable[[Chain], Routine]:
-    own = Own.of(model, {name: 1.0}, 1.0)
-    return lambda chain: own_total.bind(OwnTotal(own, chain.state.opaque))
-
-
-def _existing(model: LatticeModel, names: Sequence[str]) -> list[str]:
+def existing(model: LatticeModel, names: Sequence[str]) -> list[str]:
     """The names, less those of terms that the lattice lacks, or leaves doubt about how to count."""
     found = []
     for name in names:
