@@ -1,10 +1,19 @@
-"""The multilevel estimator beside direct measurement, at equal cost; and the flow's scale t0."""
+"""The multilevel estimator beside direct measurement, what measuring costs, and the scale t0.
 
+python benchmarks/multilevel.py [gain] [costs] [t0]
+"""
+
+import functools
 import sys
+import time
+import timeit
 
+import numpy as np
 from spins import heading, row
 
 import certmc as mc
+from certmc.certification.fields.dynamics import Bench
+from certmc.kernels.schedule import Schedule
 
 OPTIONS = {"chains": 1, "save_every": 0, "seed": 1}
 SU2 = {"group": "su2", "beta": 2.3, "distances": [5, 6]}
@@ -23,7 +32,8 @@ def cost(ensemble: mc.Ensemble, name: str) -> float:
 
 def compare(model: mc.Gauge) -> None:
     """The direct estimate gets the better of two schedules."""
-    nested = mc.sample(model, mc.Multilevel(), draws=120, warmup=2, **OPTIONS)
+    kernel = mc.Multilevel(samples=30) if model.group == "su3" else mc.Multilevel()
+    nested = mc.sample(model, kernel, draws=120, warmup=2, **OPTIONS)
     schedules = None, [mc.HeatBath()]
     plain = [mc.sample(model, each, draws=2000, warmup=200, **OPTIONS) for each in schedules]
     for name in model.measures[0].observables.measured:
@@ -38,6 +48,32 @@ def compare(model: mc.Gauge) -> None:
         row(f"{model.title}, beta={model.beta}, {shape}", f"`{name}`", *cells, f"{gain:,.0f}")
 
 
+def gain() -> None:
+    heading("Model", "Observable", "Direct", "Multilevel", "Gain at equal cost")
+    for each in CASES:
+        compare(each)
+
+
+def costs() -> None:
+    """Each measure with its default separations, in heat-bath sweeps."""
+    lattice, flow = mc.hypercubic((12, 12, 12, 12)), {"flow_times": 0.4}
+    asked = [(mc.Phi4(lattice, m2=1.0, lam=1.0), each, {}) for each in ("correlator", "propagator")]
+    for model in CASES[0].bare, CASES[2].bare.replace(lattice=lattice):
+        asked += [(model, "polyakov_correlator", {}), (model, "wilson_loops", {})]
+        asked += [(model, "topological_charge", flow), (model, "flow", flow)]
+    heading("Model", "`measure`", "Values", "ns a site", "Sweeps")
+    for bare, name, keys in asked:
+        bench, (measure,) = Bench(bare, 1), bare.replace(measure=name, **keys).measures
+        sweep = Schedule.of(mc.HeatBath()).resolve(bare).builder(bare)(bench.chain).move.routine
+        out = np.empty(len(measure.observables.measured))
+        probe = functools.partial(measure.probe(bench.chain.state), out.ctypes.data)
+        unit, own = (
+            min(timeit.repeat(each, timer=time.thread_time, number=1)) for each in (sweep, probe)
+        )
+        title, each_site = getattr(bare, "title", "phi^4"), own / bare.site_count * 1e9
+        row(title, f"`{name}`", f"{len(out):,}", f"{each_site:,.1f}", f"{own / unit:.2g}")
+
+
 def scale() -> None:
     keys = {"measure": ["flow", "topological_charge"], "flow_times": 3.2, "flow_step": 0.1}
     model = mc.Gauge(mc.hypercubic((12, 12, 12, 12)), group="su3", beta=5.96, **keys)
@@ -48,9 +84,6 @@ def scale() -> None:
 
 
 if __name__ == "__main__":
-    if sys.argv[1:] == ["t0"]:
-        scale()
-    else:
-        heading("Model", "Observable", "Direct", "Multilevel", "Gain at equal cost")
-        for each in CASES:
-            compare(each)
+    for name, table in {"gain": gain, "costs": costs, "t0": scale}.items():
+        if name in (sys.argv[1:] or ["gain", "costs"]):
+            table()

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 _FEWEST_ROUND_TRIPS = 2  # for each chain
 _POOR_ACCEPTANCE, _FEWEST_WITH_REJECTIONS = 0.2, 2000
 _FEWEST_TUNNELLINGS = 20
-_NEAR_INTEGER = 0.35
+_NEARLY_ONE = 0.7
 
 
 def frozen_topology(ensemble: "Ensemble") -> Iterator[str]:
@@ -36,9 +36,13 @@ def frozen_topology(ensemble: "Ensemble") -> Iterator[str]:
 
 
 def _tunnellings(charge: np.ndarray) -> int:
-    """A charge that is only roughly whole must arrive near another integer, not just hover."""
-    sectors = np.rint(charge)
-    return int(np.count_nonzero(np.diff(sectors[np.abs(charge - sectors) < _NEAR_INTEGER])))
+    """Up to the fewest that suffice. A charge that is only roughly whole must move by most of 1."""
+    for count in range(_FEWEST_TUNNELLINGS):
+        far = np.abs(charge - charge[:1]) > _NEARLY_ONE
+        if not far.any():
+            return count
+        charge = charge[far.argmax() :]
+    return _FEWEST_TUNNELLINGS
 
 
 def failed_branches(ensemble: "Ensemble") -> Iterator[str]:
