@@ -63,7 +63,7 @@ def beta_of(model: Target) -> float | None:
 
 
 def is_reweightable(model: Target) -> bool:
-    return bool(getattr(model, "reweightable", False))
+    return bool(getattr(model, "reweightable", beta_of(model) is not None))
 
 
 def distinct_replicas(ensembles: Iterable[Ensemble]) -> list[Ensemble]:
