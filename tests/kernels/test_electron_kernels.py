@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 from electron_support import DIMER, falicov_kimball, staggered_m2
@@ -174,6 +176,18 @@ def test_a_scan_finds_the_checkerboards_crossing_without_reweighting():
     (analysis,) = campaign.summary()["scaling"]
     assert analysis["observable"] == "staggered_binder"
     assert [each["method"] for each in analysis["crossings"]] == ["interpolation"]
+
+
+def test_a_scan_reaches_infinite_hund(tmp_path):
+    tables = {
+        "lattice": {"kind": "chain", "shape": [2], "periodic": False},
+        "model": {"kind": "double_exchange", "temperature": 0.2, "mu": 0},
+        "kernel": {"kind": "metropolis", "step": 2},
+        "run": {"seed": 1, "draws": 20, "warmup": 0},
+        "scan": {"model.hund": [2.0, np.inf]},
+    }
+    json.dumps(mc.run(tables, out=tmp_path / "scan").summary(), allow_nan=False)
+    assert [each.model.hund for each in mc.load(tmp_path / "scan")] == [2, "infinite"]
 
 
 def test_a_model_with_nothing_to_learn():

@@ -31,7 +31,7 @@ def plain(value: Any) -> Any:
         return {str(key): plain(each) for key, each in value.items()}
     if isinstance(value, list | tuple | range):
         return [plain(each) for each in value]
-    if isinstance(value, float):
+    if isinstance(value, float) and not math.isinf(value):
         short = float(f"{value:.10g}")
         return (short if math.isclose(short, value, rel_tol=1e-14) else value) + 0.0
     return value if isinstance(value, int | None) else str(value)
