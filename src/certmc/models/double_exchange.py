@@ -77,7 +77,7 @@ class DoubleExchange(ElectronModel, OpaqueVectors):
 
     @functools.cached_property
     def coarse(self) -> Self | None:
-        """The band nearest to mu, as it would be with infinite hund. It costs a tenth or less."""
+        """The band nearest to mu, as it would be with infinite hund. It costs far less."""
         if self.hund == "infinite" or not (self.hund and self.t):
             return None
         mu = self.mu - math.copysign(self.hund / 2, self.mu)
