@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
-from field_support import leaning
+from field_support import PAIR, leaning
 from support import assert_agrees
 
 import certmc as mc
+from certmc.exact.phi4 import two_site_mean
 
 SCALAR = mc.Phi4(mc.square((126, 131)), m2=-4, lam=27)
 RUNS = {
@@ -48,6 +49,11 @@ def test_a_chain_that_keeps_to_one_well_is_not_trusted():
     stuck = mc.sample(model, mc.HMC(), draws=2000, start="cold", seed=1)
     assert not stuck.estimate("phi").reliable
     assert_agrees(mc.sample(model, draws=2000, seed=1).estimate("phi"), 0.0, 0.03)
+
+
+def test_the_default_schedule_mixes_in_deep_wells():
+    ensemble = mc.sample(mc.Phi4(PAIR, m2=-40, lam=6), draws=3000, seed=1)
+    assert_agrees(ensemble.estimate("phi_sq"), two_site_mean(lambda a, b: a * a, -40, 6), 0.03)
 
 
 def test_reweighting_in_beta_and_comparing():

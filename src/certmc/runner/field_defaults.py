@@ -4,19 +4,22 @@ from certmc.kernels.base import Kernel
 from certmc.kernels.clusters import SwendsenWang
 from certmc.kernels.fields.hmc import HMC
 from certmc.kernels.fields.winding import Winding
-from certmc.kernels.local import HeatBath
+from certmc.kernels.local import HeatBath, Metropolis
 from certmc.kernels.overrelax import Overrelax
 from certmc.models.fields.gauge import Gauge
 from certmc.models.fields.phi4 import Phi4
 from certmc.runner.defaults import default_kernels
 
+_HIGH_BARRIER = 4.0
 _SLOW_TOPOLOGY = 2.5  # the beta past which trajectories seldom change the charge
 
 
 @default_kernels.register
 def _for_scalars(model: Phi4) -> list[Kernel]:
     """Clusters carry the sign across the lattice, and between the wells."""
-    return [HeatBath(), Overrelax(), SwendsenWang()]
+    # Where a site's own law can have two peaks, no Gaussian fits it.
+    walk = [Metropolis()] * (model.barrier > _HIGH_BARRIER)
+    return [HeatBath(), *walk, Overrelax(), SwendsenWang()]
 
 
 @default_kernels.register

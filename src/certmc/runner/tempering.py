@@ -62,7 +62,9 @@ class Tempering(Spec):
     def first_ladder(self, model: Target) -> Ladder:
         """Evenly spaced; for a temperature, in the logarithm."""
         if not isinstance(model, LatticeModel):
-            raise InputError("tempering needs a lattice model")
+            raise InputError(
+                "tempering needs a model of spins or electrons. Remove it, or use [scan]"
+            )
         fields = type(model).model_fields
         numeric = [
             name for name in fields if name in THERMAL or isinstance(getattr(model, name), float)

@@ -16,7 +16,7 @@ from certmc.kernels.schedule import Schedule
 from certmc.models.fields.base import FieldModel
 from certmc.models.fields.phi4 import Phi4
 
-_LOW_BARRIER = 2.0  # in the action of one site, between its wells
+_LOW_BARRIER = 2.0
 
 
 class Fragment(NamedTuple):
@@ -109,7 +109,7 @@ class ScalarReference(Reference):
     def battery(self, values: np.ndarray) -> dict[str, np.ndarray]:
         phi = values.T / (self.system.well + 1 / self.system.frequency)
         found = {
-            "the action": self.action(values) / (1 + self._barrier),
+            "the action": self.action(values) / (1 + self.system.barrier),
             "the sum of the field": phi.sum(axis=0),
             "the sum of squares": (phi**2).sum(axis=0),
             "the largest |phi|": np.abs(phi).max(axis=0),
@@ -117,16 +117,12 @@ class ScalarReference(Reference):
         for site, each in enumerate(phi):
             found[f"phi at site {site}"] = each
             found[f"|phi| at site {site}"] = np.abs(each)
-            if self._barrier < _LOW_BARRIER:
+            if self.system.barrier < _LOW_BARRIER:
                 found[f"the sign at site {site}"] = np.sign(each)
             for other in range(site):
                 found[f"the product of sites {other} and {site}"] = each * phi[other]
                 found[f"the gap between sites {other} and {site}"] = np.abs(each - phi[other])
         return found
-
-    @property
-    def _barrier(self) -> float:
-        return -self.system.m2 * self.system.well**2 / 4
 
     def _chain(self, sites: int, rng: np.random.Generator, count: int) -> tuple[Phi4, np.ndarray]:
         system = self.system.resized((sites,), (False,))
@@ -145,7 +141,9 @@ class ScalarReference(Reference):
         )
         excess = None if math.isnan(mean) else lambda values: weight(values) - mean
         found = [Fragment(three, schedule, starts), Fragment(pair, schedule, pair_starts, excess)]
-        if self._barrier >= _LOW_BARRIER:  # a kernel may be slow to cross it, but must be able to
+        if (
+            self.system.barrier >= _LOW_BARRIER
+        ):  # a kernel may be slow to cross it, but must be able to
             shallow, starts = ScalarReference(three.variant(m2=0.0))._chain(3, rng, self.starts)
             found.append(Fragment(shallow, schedule, starts))
         return found

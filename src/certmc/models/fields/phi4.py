@@ -24,7 +24,7 @@ from certmc.rng.stream import stream
 from certmc.spec import Real
 
 _LIMIT = 1e9
-_DEEPEST = 1e6  # the action of one site at the bottom of its well
+_HIGHEST_BARRIER = 1e6
 
 
 @MODELS.register
@@ -47,7 +47,7 @@ class Phi4(FieldModel):
             raise InputError(
                 "with lam = 0 the weight cannot be normalised unless m2 > 0. Raise one"
             )
-        if max(self.m2, math.sqrt(self.lam)) < 1 / _LIMIT or -self.m2 * self.well**2 > 4 * _DEEPEST:
+        if max(self.m2, math.sqrt(self.lam)) < 1 / _LIMIT or self.barrier > _HIGHEST_BARRIER:
             raise InputError(
                 "the field would grow so large that double precision loses its fluctuations. "
                 "Raise m2 or lam"
@@ -66,6 +66,11 @@ class Phi4(FieldModel):
     def well(self) -> float:
         """Where the potential is least."""
         return math.sqrt(-6 * self.m2 / self.lam) if self.m2 < 0 else 0.0
+
+    @property
+    def barrier(self) -> float:
+        """Between the wells, in the action of one site."""
+        return -self.m2 * self.well**2 / 4
 
     @property
     def site_shape(self) -> tuple[int, int, int]:
