@@ -203,6 +203,17 @@ def test_a_hidden_source_is_named_however_rarely_it_acts(source, named, chance):
     assert named in certificate.gates["randomness"].witness
 
 
+def test_a_generator_that_the_first_call_makes_is_a_hidden_source():
+    made = {}
+
+    def draw(rng):
+        if not made:
+            made["own"] = np.random.default_rng(1)
+        return made["own"].random() < 1e-12 or rng.integers(2)
+
+    assert "`made['own']`" in law_of(draw).gates["randomness"].witness
+
+
 def cycling():
     sites = itertools.cycle([0, 1])
     return lambda x, rng: (next(sites) + rng.integers(2)) % 2
@@ -288,6 +299,41 @@ def test_a_result_that_shares_its_array_with_the_next_proposal_is_caught():
 
     certificate = mc.certify(step, states=np.array([[0], [1]]), log_weight=lambda x: 0.0)
     assert "reuses the array that it returned" in certificate.gates["memory"].witness
+
+
+class Simulation:
+    """A sampler that owns its state and its generator, and caches its energy."""
+
+    def __init__(self, forgets):
+        self.spins, self.rng, self.energy, self.forgets = None, np.random.default_rng(), 0, forgets
+
+    def step(self, state, rng):
+        if state is not self.spins:
+            self.energy = sum(state)
+        self.spins, self.rng = state, rng
+        self.update(self.rng.integers(2))
+        return self.spins
+
+    def update(self, site):
+        new = self.spins.copy()
+        new[site] ^= 1
+        if self.rng.random() < 0.9 * min(1, math.exp(self.energy - sum(new))):
+            self.spins, self.energy = new, self.energy if self.forgets else sum(new)
+
+
+def test_an_object_that_is_handed_its_state_and_generator_is_judged_on_its_merits():
+    options = {
+        "states": np.array([[0, 0], [0, 1], [1, 0], [1, 1]]),
+        "log_weight": lambda x: -sum(x),
+    }
+    assert mc.certify(Simulation(False).step, **options).proved
+    assert mc.certify(Simulation(True).step, **options).gates["memory"].status == "fail"
+
+
+def test_a_compiled_step_is_sent_to_the_statistical_route():
+    step = numba.njit(lambda x, rng: rng.integers(0, 2))
+    assert "raw bits" in str(mc.certify(step, states=range(2), log_weight=lambda x: 0.0))
+    assert mc.certify(step, draw=lambda rng: rng.integers(2), max_steps=4000).passed
 
 
 def test_harmless_memory_passes_and_is_left_as_it_was():

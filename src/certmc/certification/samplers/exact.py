@@ -16,7 +16,7 @@ from certmc.certification.samplers.states import STATISTICAL, Space, fresh, numb
 from certmc.errors import InputError
 
 _ROUNDING = 2.0**-51  # of a chance that the step has computed
-_MOST_ROUNDING = 0.1
+_COARSE, _MOST_ROUNDING = 1e-10, 0.1
 _LIMIT_TOLERANCE = 1e-10
 _GAP_STATES = 1024  # past them, the eigenvalues would take longer than all else
 
@@ -78,13 +78,17 @@ def certify(
         found = _enumerated(step, space, max_paths)
     except Halt as halt:
         halted = halt
-    if sources := first.hidden_sources():
-        halted = Halt("randomness", f"the step draws from {' and '.join(sources)}")
+    halted = _hidden(first) or halted
     if halted is None:
         return _judged(space, found, checks, values)
     if halted.trouble == "too large":
         raise InputError(f"cannot enumerate the step: {halted}. {STATISTICAL}")
     return _halted(halted, checks, [each.name for each in first.changed().values()])
+
+
+def _hidden(since: memory.Snapshot) -> Halt | None:
+    sources = " and ".join(since.hidden_sources())
+    return Halt("randomness", f"the step draws from {sources}") if sources else None
 
 
 def _enumerated(step: Step, space: Space, budget: int) -> _Enumerated:
@@ -131,9 +135,11 @@ def _confirmed(player: Player, budget: int) -> _Enumerated:
         replays.as_a_chain(player, rows)
     matrix, rounding = _matrices(rows)
     replays.with_numpy(player, matrix)
+    if hidden := _hidden(settled):  # a generator that the first call made
+        raise hidden
     unwatched: list[str] = []
-    if changed := settled.changed():
-        with memory.spying(player, changed) as (plant, unwatched):
+    if settled.changed():
+        with memory.spying(player, settled) as (plant, unwatched):
             replays.every_path(player, rows, plant)
     return _Enumerated(rows, matrix, rounding, [*_inferences(rows, unwatched)])
 
@@ -194,7 +200,7 @@ def _halted(halt: Halt, checks: Mapping[str, Check], changed: list[str]) -> Samp
         why = f"{halt.trouble} failed first"
         findings.append(finding(halt.trouble, 1, "the listed states", reason))
     gates = judge({name: each.replace(if_unused=why) for name, each in checks.items()}, findings)
-    return SamplerCertificate(claim="nothing enumerated", gates=gates, method="exact")
+    return SamplerCertificate(claim="nothing enumerated", gates=gates, method="none")
 
 
 def _judged(
@@ -209,8 +215,9 @@ def _judged(
     paths = sum(len(row.paths) for row in found.rows)
     unexplored = max(row.unexplored + row.inferred for row in found.rows)
     claim = f"exact on {name}, over {paths:,} paths"
-    if found.inferences:
-        claim = f"numerical, not proved, on {name}: {'; '.join(found.inferences)}"
+    inferences = found.inferences + ["its chances round coarsely"] * (allowed > _COARSE)
+    if inferences:
+        claim = f"numerical, not proved, on {name}: {'; '.join(inferences)}"
     if unexplored:
         claim += f"; a probability of at most {unexplored:.2g} a step lies on paths not run"
     if allowed:
@@ -222,7 +229,7 @@ def _judged(
     certificate = SamplerCertificate(
         claim=claim,
         gates=judge(checks, asked),
-        method="numerical" if found.inferences else "exact",
+        method="numerical" if inferences else "exact",
         paths=paths,
         unexplored=unexplored,
         stationary_law=tuple(law.tolist()),
@@ -231,7 +238,7 @@ def _judged(
     if certificate.passed:
         gap = markov.spectral_gap(matrix) if len(space) <= _GAP_STATES else None
         return certificate.replace(spectral_gap=gap)
-    notes = [f"This result is {claim}."] * bool(found.inferences)
+    notes = [f"This result is {claim}."] * bool(inferences)
     if "fail" in (certificate.gates[gate].status for gate in ("stationarity", "coverage")):
         notes += limit.described(space, converged, values)
         if converged.start is None and abs(converged.law - space.law).sum() < 1e-13:

@@ -74,4 +74,4 @@ def _formula(space: Space, law: np.ndarray, values: Mapping[str, np.ndarray]) ->
                     return f"the target at {1 + fit[0]:.10g} times its beta{where}"
                 terms = " ".join(f"{c:+.6g} {name}" for c, name in zip(fit, names, strict=False))
                 return f"the target times exp({terms.lstrip('+')}){where}"
-    return f"another stationary law{where}"
+    return f"the law in .stationary_law{where} (observables= may give it a formula)"

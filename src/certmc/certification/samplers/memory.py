@@ -10,14 +10,14 @@ import importlib
 import os
 import random
 import sys
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Iterator
 from types import FrameType
 from typing import Any, NoReturn
 
 import numpy as np
 
 from certmc.certification.samplers.player import Player
-from certmc.certification.samplers.reach import GENERATORS, NUMBERS, Slot, fingerprint, slots
+from certmc.certification.samplers.reach import GENERATORS, NUMBERS, Route, Slot, fingerprint, slots
 from certmc.certification.samplers.run import Halt, whereabouts
 
 numba_state = importlib.import_module("numba._helperlib")  # Numba has no public view of it
@@ -38,18 +38,34 @@ class Snapshot:
 
     def __init__(self, step: Any) -> None:
         self._step = step
-        self._prints = {route: fingerprint(slot.value) for route, slot in slots(step).items()}
+        self._values = {route: slot.value for route, slot in slots(step).items()}
+        self._prints = {route: fingerprint(value) for route, value in self._values.items()}
         self._sources = {name: read() for name, read in _GLOBAL_SOURCES.items()}
 
-    def changed(self) -> dict[Hashable, Slot]:
-        return {
-            route: slot
-            for route, slot in slots(self._step).items()
-            if route in self._prints and fingerprint(slot.value) != self._prints[route]
-        }
+    def changed(self) -> dict[Route, Slot]:
+        """Of a variable that was given another object, not what lies within that."""
+        found: dict[Route, Slot] = {}
+        replaced: set[Route] = set()
+        for route, slot in slots(self._step).items():
+            if route[:-1] in replaced:
+                replaced.add(route)
+            elif route in self._prints and self.replaced(route, slot):
+                replaced.add(route)
+                found[route] = slot
+            elif route in self._prints and fingerprint(slot.value) != self._prints[route]:
+                found[route] = slot
+        return found
+
+    def replaced(self, route: Route, slot: Slot) -> bool:
+        simple = isinstance(slot.value, (*NUMBERS, str))
+        return bool(slot.assign) and not simple and slot.value is not self._values[route]
 
     def hidden_sources(self) -> list[str]:
-        own = [each for each in self.changed().values() if isinstance(each.value, GENERATORS)]
+        own = [
+            slot
+            for route, slot in self.changed().items()
+            if isinstance(slot.value, GENERATORS) and slot.value is self._values[route]
+        ]
         shared = [name for name, read in _GLOBAL_SOURCES.items() if read() != self._sources[name]]
         return shared or [f"the generator `{each.name}`" for each in own]
 
@@ -109,23 +125,22 @@ for _name in "lt le gt ge eq ne bool int float index hash len getitem iter neg a
 
 
 @contextlib.contextmanager
-def spying(
-    player: Player, changed: dict[Hashable, Slot]
-) -> Iterator[tuple[Callable[[], None], list[str]]]:
+def spying(player: Player, since: Snapshot) -> Iterator[tuple[Callable[[], None], list[str]]]:
     """Gives what plants the spies, and the names of the variables that cannot take one.
 
     Arrays among those are filled with large numbers instead. All is put back afterwards.
     """
-    before = slots(player.step)
-    for name, value, assign in changed.values():
-        if isinstance(value, Iterator) or (isinstance(value, NUMBERS) and not assign):
-            raise Halt("memory", f"the step advances `{name}` from call to call")
+    before, changed = slots(player.step), since.changed()
     spied = {
         route: slot
         for route, slot in changed.items()
-        if slot.assign and isinstance(slot.value, (*NUMBERS, list))
+        if since.replaced(route, slot)
+        or (slot.assign and isinstance(slot.value, (*NUMBERS, str, list)))
     }
     others = [slot for route, slot in changed.items() if route not in spied]
+    for name, value, _ in others:
+        if isinstance(value, (Iterator, *NUMBERS)):
+            raise Halt("memory", f"the step advances `{name}` from call to call")
     arrays = [
         (each.value, each.value.copy())
         for each in others

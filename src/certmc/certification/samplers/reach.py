@@ -15,6 +15,7 @@ import numpy as np
 from certmc.certification.samplers.generator import Brancher
 from certmc.certification.samplers.run import is_library
 
+Route = tuple[str, ...]  # the names by which a slot is reached
 GENERATORS = (np.random.Generator, np.random.RandomState, np.random.BitGenerator, random.Random)
 NUMBERS = (int, float, complex, np.number, np.bool_)
 _MOST_SLOTS, _MOST_ITEMS, _MOST_BYTES = 50_000, 256, 1 << 24
@@ -27,9 +28,9 @@ class Slot(NamedTuple):
     assign: Callable[[Any], None] | None = None
 
 
-def slots(step: Any) -> dict[Hashable, Slot]:
+def slots(step: Any) -> dict[Route, Slot]:
     """Closures, defaults, globals and attributes, nearest first. Libraries are not entered."""
-    found: dict[Hashable, Slot] = {}
+    found: dict[Route, Slot] = {}
     queue, seen = collections.deque([(("step",), Slot("step", step))]), set()
     names: set[str] = set()  # that the code met so far mentions
     while queue and len(found) < _MOST_SLOTS:

@@ -18,6 +18,7 @@ from certmc.certification.samplers.states import fresh
 from certmc.certification.samplers.tree import Row
 
 _INSET = 1e-9  # of an interval, from its edges
+_FURTHER_LINKS = 500
 _REAL_STEPS, _PRIOR_STEPS, _FALSE_ALARMS = 1_000, 20, 1e-12
 
 
@@ -65,6 +66,9 @@ def every_path(player: Player, rows: list[Row], before: Callable[[], None] = lam
 def as_a_chain(player: Player, rows: list[Row]) -> None:
     """Each path again, from the very object that the last one returned wherever that can be."""
     left = [player.chooser.sample(each.paths, len(each.paths)) for each in rows]
+    for _ in range(_FURTHER_LINKS):  # so that, in a small space, each path follows many others
+        row = player.chooser.randrange(len(rows))
+        left[row] += player.chooser.sample(rows[row].paths, 1)
     for start in range(len(rows)):
         while left[start]:
             row, state = start, fresh(player.space.states[start])

@@ -6,7 +6,7 @@ from certmc.certification.certificate import Certificate
 from certmc.kernels.base import Contract
 from certmc.spec import Spec
 
-Method = Literal["exact", "numerical", "statistical"]
+Method = Literal["exact", "numerical", "statistical", "none"]
 
 
 class Bias(Spec):

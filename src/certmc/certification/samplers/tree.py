@@ -39,7 +39,7 @@ def rows(player: Player, budget: int) -> list[Row]:
         while (result := _Tree(player, row, finder, budget).explore()) is None:
             finder = loops.Finder(player)
         found[row] = result
-        if len(found) >= 4 and player.runs * count / len(found) > 3 * budget:
+        if player.runs * count / len(found) > budget * (1 + _FORECAST_MARGIN / len(found) ** 2):
             raise _too_many(budget)
     return [found[row] for row in range(count)]
 
@@ -73,7 +73,8 @@ class _Tree:
                 raise _too_many(self._budget)
             if self._finder and visits >= _FIRST_FORECAST and visits.bit_count() == 1:
                 total = (player.runs - first) * len(player.space)
-                if total > _FORECAST_MARGIN * self._budget * self._share_done():
+                margin = 1 + _FORECAST_MARGIN * _FIRST_FORECAST / visits
+                if total > margin * self._budget * self._share_done():
                     raise _too_many(self._budget)
         paths = [*self._paths, *self._dropped]
         weights = loops.summed(player, self._row, self._paths, self._dropped, self._returns)
