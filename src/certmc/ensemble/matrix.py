@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 _QUANTILES = (0.05, 0.35, 0.65, 0.95)  # the edges of the regions: two tails, and the bulk in three
 _CLEARLY = 5.0  # standard errors
+_ROUNDING = 1e-11  # so that no edge parts two roundings of one level
 _EXCHANGE = "replica exchange"
 
 
@@ -114,7 +115,8 @@ def _regions(series: np.ndarray, restart: dict[str, np.ndarray], row: int) -> li
     proposed, accepted = restart["logged.counts"][:, 1:, row].reshape(-1, 2).T
     if not proposed.any():
         return []
-    regions = np.searchsorted(np.quantile(values, _QUANTILES, method="nearest"), values)
+    edges = np.quantile(values, _QUANTILES, method="nearest")
+    regions = np.searchsorted(edges + _ROUNDING * abs(values).max(), values)
     return [
         {
             "low": float(values[inside].min()),
