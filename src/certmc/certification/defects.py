@@ -1,6 +1,6 @@
 """Kernels with one part replaced by a wrong one. They show that the gates can fail."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ from certmc.kernels.local import HeatBath, Metropolis
 from certmc.kernels.needs import spin_model, spin_state
 from certmc.kernels.single_cluster import single_cluster
 from certmc.kernels.slmc import SLMC
+from certmc.lattices.named import graph
 from certmc.models.base import Target
 from certmc.models.couplings import Table
 from certmc.models.ladder import Ladder
@@ -29,8 +30,11 @@ from certmc.surrogates.couplings import Couplings
 class Uncorrected(SLMC):
     """Accepts on dH_true alone, and so samples exp(-beta (H_true + H_eff))."""
 
+    share: float = 1.0  # of the surrogate's term, that is left out
+
     def corrector(self, model: LatticeModel, surrogate: Couplings) -> Corrector:
-        return super().corrector(model, {})
+        kept = {name: (1 - self.share) * each for name, each in surrogate.items()}
+        return super().corrector(model, kept if self.share < 1 else {})
 
 
 class UnscaledMetropolis(Metropolis):
@@ -51,13 +55,47 @@ class WrongTemperature(HeatBath):
         return right._replace(unit=right.unit * self.factor)
 
 
+class WrongSign(Metropolis):
+    """Accepts on exp(+dS), or goes this share of the way there from exp(-dS)."""
+
+    share: float = 1.0
+
+    def table(self, model: SpinModel) -> Table:
+        right = super().table(model)
+        return right._replace(unit=right.unit * (1 - 2 * self.share))
+
+
+class WrongField(HeatBath):
+    """Adds `field` to each local field, in units of the temperature."""
+
+    field: float = 0.1
+
+    def table(self, model: SpinModel) -> Table:
+        right = super().table(model)
+        return right._replace(fields=right.fields + round(self.field / right.unit))
+
+
 class MissingBond(HeatBath):
     """Updates as if the bond that wraps round from the first site to the last were absent."""
+
+    share: float = 1.0  # of it, that is left out
 
     def table(self, model: SpinModel) -> Table:
         right = super().table(model)
         wraps = np.abs(right.pairs.steps) == model.site_count - 1
-        return right._replace(pairs=right.pairs._replace(weights=right.pairs.weights * ~wraps))
+        weights = right.pairs.weights - (self.share * wraps * right.pairs.weights).astype(np.int64)
+        return right._replace(pairs=right.pairs._replace(weights=weights))
+
+
+class MissingClusterBond(Wolff):
+    """On a ring, grows clusters as if the last bond lacked this share of its strength."""
+
+    share: float = 1.0
+
+    def builder(self, model: Target) -> Builder:
+        last = model.site_count - 1
+        edges = [(site, site + 1, 1.0) for site in range(last)] + [(last, 0, 1 - self.share)]
+        return super().builder(model.variant(lattice=graph(edges)))
 
 
 class NaiveWolff(Wolff):
@@ -129,8 +167,11 @@ class GlobalFlip(Kernel):
         return lambda chain: Move(_flip_all.bind(spin_state(chain).spins), counts.new())
 
 
+@dataclass(frozen=True)
 class OneSidedSwaps(LadderSchedule):
     """Tempering whose swaps leave out the upper replica's factor."""
 
+    share: float = 1.0  # of its exponent, that is left out
+
     def factors(self, ladder: Ladder) -> np.ndarray:
-        return np.asarray(super().factors(ladder) * [1.0, 0.0])
+        return np.asarray(super().factors(ladder) * [1.0, 1 - self.share])

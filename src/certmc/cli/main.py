@@ -192,6 +192,18 @@ def export(
 
 
 @app.command()
+def selftest(as_json: Json = False) -> None:
+    """Check exact references, and find how small an injected defect each gate detects."""
+    from certmc.selftest import outcome
+
+    with _reporting(as_json):
+        with watching() as progress:
+            found = outcome.run(progress)
+        _show(as_json, found.record(), str(found))
+    raise typer.Exit(CertificateError.exit_code if found.problems else 0)
+
+
+@app.command()
 def init(
     name: Annotated[str, typer.Argument(help=f"One of: {', '.join(_EXAMPLES)}.")] = "plaquette",
     as_json: Json = False,

@@ -4,17 +4,24 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from certmc.compute.reals import below, where
 from certmc.compute.routine import Pointer, Routine, call, routine
 from certmc.kernels.base import Chain
 from certmc.kernels.fields.hmc import HMC, Terms, own_terms
 from certmc.kernels.fields.integrators import Program
-from certmc.kernels.fields.local import GaugeHeatBath, GaugeOverrelax, ScalarHeatBath
+from certmc.kernels.fields.local import (
+    FieldMetropolis,
+    GaugeHeatBath,
+    GaugeOverrelax,
+    ScalarHeatBath,
+)
 from certmc.kernels.fields.multilevel import Multilevel
 from certmc.kernels.fields.trajectory import Parts
 from certmc.kernels.fields.update import Turn, field_state, propose
 from certmc.models.fields.base import FieldModel
 from certmc.models.fields.gauge import Gauge
 from certmc.models.fields.groups import Value, scaled
+from certmc.models.fields.theory import local_weight
 
 
 def _scaled(model: FieldModel, factor: float) -> Any:
@@ -65,6 +72,32 @@ class DroppedJacobian(HMC):
         right, reals = super().parts(model, chain, tally), field_state(chain).field.reals
         stretch = _Stretch(right.integrate, reals, 1 + self.excess)
         return right._replace(integrate=_stretched.bind(stretch))
+
+
+class _Stop(NamedTuple):
+    integrate: Routine
+    reals: Pointer
+    kept: float
+
+
+@routine
+def _stopping(data: _Stop, steps: int, step: float) -> float:
+    before = data.reals[0]
+    if steps > 1:
+        call(data.integrate, steps - 1, step)
+    call(data.integrate, 1, step * (data.kept if data.reals[0] > before else 1.0))
+    return 0.0
+
+
+class ForwardStop(HMC):
+    """Leaves out this fraction of the last step, if one number of the field has risen by then."""
+
+    fraction: float = 1.0
+
+    def parts(self, model: FieldModel, chain: Chain, tally: np.ndarray) -> Parts:
+        right, reals = super().parts(model, chain, tally), field_state(chain).field.reals
+        stop = _Stop(right.integrate, reals, 1 - self.fraction)
+        return right._replace(integrate=_stopping.bind(stop))
 
 
 class WrongForce(HMC):
@@ -131,6 +164,31 @@ class Swollen(GaugeOverrelax):
 
     def reflection(self, hits: int) -> Any:
         return _Swelling(super().reflection(hits), 1 + self.excess)
+
+
+class _Askew(NamedTuple):
+    inner: Any
+    lean: float
+    edge: float
+    mirror: float  # multiplies a new value of the other sign
+
+    @staticmethod
+    def propose(askew: "_Askew", theory: Any, old: Value, around: Value, turn: Turn) -> Any:
+        value = propose(askew.inner, theory, old, around, turn)[0][0] + askew.lean
+        value = where(below(value * old[0], 0.0), askew.mirror * value, value)
+        new = (where(below(value, askew.edge), old[0], value),)
+        return new, local_weight(theory, new, around) - local_weight(theory, old, around)
+
+
+class AskewWalk(FieldMetropolis):
+    """For scalars. Its proposals are weighed as symmetric, whichever of these faults they have."""
+
+    lean: float = 0.0  # their mean
+    edge: float = -1e300  # they leave the values below this, and never enter them
+    one_sector: bool = False  # they never change a sign
+
+    def proposal(self, model: FieldModel) -> Any:
+        return _Askew(super().proposal(model), self.lean, self.edge, 1.0 - 2 * self.one_sector)
 
 
 class LeakyBoundaries(Multilevel):
