@@ -17,6 +17,7 @@ from certmc.ensemble.provenance import environment
 from certmc.ensemble.scaling import estimate_of, scaling
 from certmc.ensemble.spreadsheet import csv_bytes
 from certmc.ensemble.store import Record, Store
+from certmc.ensemble.tolerances import extrapolations
 from certmc.errors import InputError
 from certmc.spec import unknown
 
@@ -123,6 +124,19 @@ class Campaign:
         chosen = [each for each in found if each["observable"] == (observable or names[0])]
         return estimate_of(only(chosen, "critical points", chosen[0]["where"])["critical"])
 
+    def extrapolations(self) -> list[Record]:
+        """Each observable at zero solver tolerance; none unless a tolerance is scanned."""
+        return copy.deepcopy(extrapolations(self._read()))
+
+    def at_zero_tolerance(self, observable: str, **where: Any) -> Estimate:
+        found = (self.select(**where) if where else self).extrapolations()
+        if not found:
+            raise InputError('this needs a scan over "kernel.tolerance", with two values or more')
+        if observable not in (names := {each["observable"] for each in found}):
+            raise unknown("observable", observable, names)
+        chosen = [each for each in found if each["observable"] == observable]
+        return estimate_of(only(chosen, "extrapolations", chosen[0]["where"]))
+
     def to_csv(self, path: str | Path) -> None:
         """Write `table`."""
         Path(path).write_bytes(csv_bytes(self.table()))
@@ -146,6 +160,7 @@ class Campaign:
             "table": self.table(),
             "averages": self.averages(),
             "scaling": self.scaling(),
+            "extrapolations": self.extrapolations(),
         }
 
     def _example(self) -> str:
@@ -180,7 +195,8 @@ def write_tables(path: Path, summary: Record) -> None:
 
 def record_analysis(campaign: Campaign, path: Path, summary: Record) -> Path:
     """Store the results with the tips of the hash chains that they were read from."""
-    results = {key: summary[key] for key in ("identity", "content", "table", "averages", "scaling")}
+    names = "identity", "content", "table", "averages", "scaling", "extrapolations"
+    results = {key: summary[key] for key in names}
     tips = {each.request["point"]: each.store.tip for each in campaign}
     analysis = _exact(results) | {"tips": tips, "environment": environment()}
     return CampaignFolder(path).files.add_analysis(analysis)

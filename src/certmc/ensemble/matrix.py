@@ -44,7 +44,7 @@ def _measured(
         totals.update({name: counted[name] for name in ("not_finite", *kernel.own_counts)})
     yield "target", "proposals that were not finite", totals.pop("not_finite"), None
     for name, count in totals.items():
-        if name.endswith(("outliers", "failures")):
+        if name.endswith(("outliers", "failures", "excursions")):
             yield "geometry" if "reversal" in name else "numerics", name.replace("_", " "), count, 0
     for name in ensemble.observables.measured if ensemble.draws else ():
         if name.startswith("exp_minus_dH"):

@@ -16,6 +16,7 @@ from certmc.kernels.all_clusters import all_clusters
 from certmc.kernels.base import KERNELS, Builder, Chain, Contract, Kernel, Pilot
 from certmc.kernels.clusters import BONDS, COVERAGE
 from certmc.kernels.correction import Corrector, residual_table
+from certmc.kernels.fields.following import Following
 from certmc.kernels.learning import Fits, Observer, learn_surrogate, tune_size
 from certmc.kernels.local import Metropolis, companion_sweeps
 from certmc.kernels.needs import lattice_model, spin_model, two_valued
@@ -35,7 +36,7 @@ from certmc.surrogates.couplings import (
     table_of,
 )
 
-MoveName = Literal["wolff", "restricted_wolff", "swendsen_wang", "cumulative"]
+MoveName = Literal["wolff", "restricted_wolff", "swendsen_wang", "cumulative", "hmc"]
 _SIZES = {"restricted_wolff": "radius", "cumulative": "steps"}
 STEP_LIMIT = 1 << 24
 _PROPOSALS = {
@@ -47,7 +48,7 @@ _PROPOSALS = {
 
 
 @KERNELS.register
-class SLMC(Kernel):
+class SLMC(Following):
     """A move that samples a surrogate, accepted on exp(-beta (dH_true - dH_eff))."""
 
     kind: Literal["slmc"] = "slmc"
@@ -90,6 +91,9 @@ class SLMC(Kernel):
         description="For double exchange: the walks that infinite hund tests before each true "
         "evaluation. By default it is tuned.",
     )
+    follow: Annotated[Literal["loops", "mass"] | None, AnyCase] = Field(
+        default=None, description="With fermions: what stands in for them. By default, by size."
+    )
     unit = "one proposal; for swendsen_wang, one for every cluster"
     bytes_per_site = 18
 
@@ -108,6 +112,11 @@ class SLMC(Kernel):
 
     def resolve(self, model: Target) -> Self:
         spins = lattice_model(model, self.kind)
+        if self.move == "hmc":
+            raise InputError('move = "hmc" needs a continuous field: phi4 or gauge. Remove it')
+        for name in (*Following.own_keys(), "follow"):
+            if getattr(self, name) is not None:
+                raise InputError(f'{name} is unused unless move = "hmc", on a field. Remove it')
         known = [*TERMS, *self.further_couplings(model)]
         if self.screens and not getattr(model, "coarse", None):
             raise InputError("screens serves double exchange with a finite hund. Remove it")

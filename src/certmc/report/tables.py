@@ -22,6 +22,8 @@ def campaign_text(summary: Record) -> str:
         lines += ["", *_results(summary["table"])]
     for analysis in summary["scaling"]:
         lines += ["", *_scaling(analysis)]
+    for rows in grouped(summary["extrapolations"], lambda row: [row["parameter"], row["where"]]):
+        lines += ["", *_extrapolations(rows)]
     return "\n".join(lines)
 
 
@@ -129,6 +131,16 @@ def _scaling(analysis: Record) -> list[str]:
         parts["interpolation"] = "interpolation"
     budget = ", ".join(f"{critical[key]:.2g} from {source}" for key, source in parts.items())
     return [*lines, f"{symbol} = {estimate_text(critical)}  (error: {budget})"]
+
+
+def _extrapolations(found: Sequence[Record]) -> list[str]:
+    where, rows = found[0]["where"], [("observable", "estimate", "shift at the loosest", "")]
+    for each in found:
+        shift = with_error(each["shift"], each["shift_error"]) if "shift" in each else "-"
+        note = "" if each["reliable"] else f"UNRELIABLE: {each['reason']}"
+        rows.append((each["observable"], estimate_text(each), shift, note))
+    title = f"At {found[0]['parameter']} = 0" + f", and {label(where)}" * bool(where)
+    return [title, *aligned(rows)]
 
 
 def _few(notes: Sequence[str]) -> list[str]:

@@ -10,6 +10,8 @@ from certmc.certification.fields import solvers
 from certmc.certification.fields.gauge_reference import GaugeReference
 from certmc.certification.fields.references import Fragment, Reference, reference_of
 from certmc.exact import gauge, wilson_dirac
+from certmc.kernels.base import Kernel
+from certmc.kernels.fields.fermions.weighing import Weighing
 from certmc.kernels.schedule import Schedule
 from certmc.models.fields.gauge import Gauge
 from certmc.models.fields.links import reals_of
@@ -25,7 +27,7 @@ def _reference(system: Gauge) -> Reference:
 
 
 class FermionReference(GaugeReference):
-    """Its `action` is that of the links alone, as it is for pseudofermions of zero."""
+    """Its `action` is that of the links alone."""
 
     checks = solvers.CHECKS
 
@@ -39,6 +41,11 @@ class FermionReference(GaugeReference):
         assert system.fermions
         logs = wilson_dirac.log_determinant(links, system.wraps, system.fermions.kappa)
         return np.asarray(system.flavours * logs)
+
+    def weighed(self, kernel: Kernel, values: np.ndarray) -> float:
+        direct = isinstance(kernel, Weighing) and not kernel.solves
+        links = self.system.configuration(values)
+        return float(self.action(values) - (self.log_weights(links) if direct else 0.0))
 
     def battery(self, values: np.ndarray) -> dict[str, np.ndarray]:
         links = self.system.configuration(values)

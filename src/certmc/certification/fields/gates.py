@@ -164,7 +164,7 @@ def _colouring(system: FieldModel) -> Iterator[Finding]:
 def _local_change(
     system: FieldModel, kernel: Kernel, seen: float, old: np.ndarray, new: np.ndarray
 ) -> Finding:
-    before, after = (float(reference_of(system).action(each)) for each in (old, new))
+    before, after = (reference_of(system).weighed(kernel, each) for each in (old, new))
     error = abs(seen - (after - before)) / max(abs(before), abs(after), system.site_count)
     witness = f"{kernel.label()} sees the action change by {seen:.12g}, not {after - before:.12g}"
     return finding("local_change", error, system.system_name, witness)

@@ -12,6 +12,7 @@ from certmc.certification.betting import Evidence
 from certmc.certification.certificate import Check, Finding
 from certmc.errors import InputError
 from certmc.exact import phi4
+from certmc.kernels.base import Kernel
 from certmc.kernels.schedule import Schedule
 from certmc.models.fields.base import FieldModel
 from certmc.models.fields.phi4 import Phi4
@@ -77,6 +78,10 @@ class Reference(abc.ABC):
     def identities(self, values: np.ndarray, rng: np.random.Generator) -> Iterator[Finding]:
         """Any that are particular to this field, for a state that the kernels made."""
         yield from ()
+
+    def weighed(self, kernel: Kernel, values: np.ndarray) -> float:
+        """The action in a kernel's test, while any auxiliary fields are zero."""
+        return float(self.action(values))
 
     def findings(
         self, schedule: Schedule, keys: Iterator[int], rng: np.random.Generator

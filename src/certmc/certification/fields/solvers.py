@@ -11,11 +11,13 @@ from certmc.certification.fields.gauge_reference import GaugeReference
 from certmc.exact import wilson_dirac
 from certmc.kernels import counts
 from certmc.kernels.fields.fermions import pseudofermions
+from certmc.kernels.fields.fermions.learned import LearnedFermionHMC
 from certmc.kernels.fields.fermions.settings import modes
 from certmc.kernels.fields.fermions.weighing import Weighing
 from certmc.kernels.schedule import Schedule
 from certmc.models.fields.fermions.solver import System
 from certmc.models.fields.gauge import Gauge
+from certmc.models.fields.totals import totals
 
 _WEIGHT_ERROR = 1e-4  # in a log weight; it would take 1e8 independent draws to show
 _RESIDUAL_ROUNDING, _NUDGE = 1e-14, 1e-3
@@ -85,13 +87,28 @@ def findings(
         dynamics.warmed(on, on.start("hot", 0, next(keys)), next(keys)) for on in (system, tiny)
     )
     for kernel in schedule.kernels:
-        if isinstance(kernel, Weighing):
+        if isinstance(kernel, LearnedFermionHMC) and not kernel.solves:
+            yield _direct(tiny, kernel, few)
+        elif isinstance(kernel, Weighing):
             yield from _Trial(system, kernel, values, next(keys)).at_full_size()
             yield from _Trial(tiny, kernel.refitted(tiny), few, next(keys)).against_matrices(rng)
             if (rational := kernel.rational) and rational.ratio and rational.interval:
                 error = rational.ratio.error(rational.interval)
                 witness = f"{kernel.kind} has an error of {error:.3g} in each of {modes(model):,}"
                 yield finding("rational_error", error * modes(model), model.system_name, witness)
+
+
+def _direct(system: Gauge, kernel: LearnedFermionHMC, values: np.ndarray) -> Finding:
+    assert system.fermions
+    bench, links = dynamics.Bench(system, 0), system.configuration(values)
+    bench.place(values)
+    found = totals(bench.state, system.theory).routine()
+    found -= kernel.terms(system, bench.chain, counts.new()).action()
+    exact = system.flavours * wilson_dirac.log_determinant(
+        links, system.wraps, system.fermions.kappa
+    )
+    witness = f"{kernel.kind} has a log weight of {found:.12g}, not {exact:.12g}"
+    return finding("determinant", float(abs(found - exact)), system.system_name, witness)
 
 
 class _Trial:

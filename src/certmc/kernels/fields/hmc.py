@@ -1,10 +1,11 @@
 """Hybrid Monte Carlo: its parameters, and their tuning."""
 
 import math
-from typing import Annotated, Any, Literal, NamedTuple, Self
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
 from certmc.compute.routine import Routine
 from certmc.errors import InputError
@@ -12,15 +13,15 @@ from certmc.kernels import counts
 from certmc.kernels.base import KERNELS, Builder, Chain, Contract, Move, Pilot
 from certmc.kernels.compose import collectors
 from certmc.kernels.fields import trajectory
-from certmc.kernels.fields.fermions.settings import Solving
-from certmc.kernels.fields.integrators import SCHEMES, Name, Program, integrator
+from certmc.kernels.fields.following import Following, Jitter, Substeps
+from certmc.kernels.fields.integrators import SCHEMES, Program, integrator
 from certmc.kernels.fields.local import FIELD, field_model
 from certmc.kernels.fields.update import field_state
 from certmc.models.base import Observables, Target
 from certmc.models.fields import motion
 from certmc.models.fields.base import FieldModel
 from certmc.models.fields.totals import totals
-from certmc.spec import AnyCase, Integer, Real
+from certmc.spec import Integer
 
 MOST_STEPS, _MOST_SUBSTEPS, _CHECKED_STEPS = 100_000, 1000, 16
 _LONGEST_PHASE = 20.0  # of the fastest motion, over a trajectory of the default length
@@ -47,26 +48,17 @@ def own_terms(chain: Chain, theory: Any, parts: list[Any]) -> Terms:
 
 
 @KERNELS.register
-class HMC(Solving):
+class HMC(Following):
     """Follow Hamilton's equations from fresh momenta, and accept on the change in H."""
 
     kind: Literal["hmc"] = "hmc"
     steps: Integer | None = Field(
         default=None, ge=1, le=MOST_STEPS, description="On average. By default it is tuned."
     )
-    length: Real | None = Field(
-        default=None, gt=0, le=1e6, description="On average. By default 1, or less if stiff."
+    substeps: Substeps = Field(
+        default=(), description="For each inner time scale, its steps in an outer drift."
     )
-    integrator: Annotated[Name | None, AnyCase] = Field(
-        default=None, description="By default omelyan2, or omelyan4 to tune on a large lattice."
-    )
-    substeps: Annotated[
-        tuple[Annotated[Integer, Field(ge=1)], ...],
-        BeforeValidator(lambda given: [given] if isinstance(given, int) else given),
-    ] = Field(default=(), description="For each inner time scale, its steps in an outer drift.")
-    jitter: Real = Field(
-        default=0.5, ge=0, lt=1, description="Each length is uniform within this fraction."
-    )
+    jitter: Jitter = Field(default=0.5, description="Each length is uniform within this fraction.")
     unit = "trajectory"
     own_counts = trajectory.OWN_COUNTS
 
@@ -131,15 +123,23 @@ class HMC(Solving):
         """The kernel whose test is on the very action that its force follows, to rounding."""
         return self
 
+    def kick_work(self, model: FieldModel) -> int:
+        return 3 * model.variable_work * model.site_count * model.site_shape[0] // 2
+
     def trajectory_work(self, model: FieldModel) -> int:
-        return self.program().kicks(self.steps or 1) * _kick_work(model)
+        return self.program().kicks(self.steps or 1) * self.kick_work(model)
 
     def builder(self, model: Target, strictness: float = 1.0) -> Builder:
         field, program = field_model(model, self.kind), self.program()
         assert self.steps and self.length
         kicks = program.kicks(2) - program.kicks(1)
         timing = trajectory.Timing(
-            self.steps, self.length, self.jitter, kicks, program.kicks(1) - kicks, _kick_work(field)
+            self.steps,
+            self.length,
+            self.jitter,
+            kicks,
+            program.kicks(1) - kicks,
+            self.kick_work(field),
         )
 
         def build(chain: Chain) -> Move:
@@ -169,32 +169,44 @@ class HMC(Solving):
         return own if steps <= _CHECKED_STEPS else own.replace(**shorter)
 
     def learn(self, pilot: Pilot) -> tuple[Self, dict[str, Any]]:
+        self.relax(pilot)
+        return self if self.frozen else self.tuned(pilot), {}
+
+    def relax(self, pilot: Pilot) -> None:
+        pilot.relax(self.relaxation(field_model(pilot.model, self.kind)), _RELAXING_DRAWS)
+
+    def tuned(self, pilot: Pilot) -> Self:
         model = field_model(pilot.model, self.kind)
-        pilot.relax(self.relaxation(model), _RELAXING_DRAWS)
-        if self.frozen:
-            return self, {}
         steps, fewest = self._cautious_steps(model), self.fewest_steps(model)
         order = SCHEMES[str(self.integrator)].order
         for _ in range(_TUNING_ROUNDS):
             spread = self.replace(steps=steps)._spread(pilot)
             growth = np.clip((spread / _TARGET_SPREAD) ** (1 / order), 0.5, 3.0)
             steps = int(np.clip(math.ceil(steps * growth - 0.2), fewest, MOST_STEPS))
-        return self.replace(steps=steps), {}
+        return self.replace(steps=steps)
 
     def _spread(self, pilot: Pilot) -> float:
         """The root mean square of dH, in which a trajectory that blew up counts as a large one."""
-        model = field_model(pilot.model, self.kind)
-        build = self.builder(model)
+        work = self.trajectory_work(field_model(pilot.model, self.kind))
+        draws = min(_TUNING_TRAJECTORIES, pilot.share(1 / _TUNING_ROUNDS, work))
+        return float(np.sqrt(np.mean(np.clip(self.watched(pilot, draws), -8, 8) ** 2)))
+
+    def watched(
+        self,
+        pilot: Pilot,
+        draws: int,
+        strictness: float = 1.0,
+        probe: Callable[[Chain], list[Routine]] = lambda _chain: [],
+    ) -> np.ndarray:
+        """By chain and draw: dH, and then what the probe's routines give."""
+        build = self.builder(pilot.model, strictness)
         moves: dict[int, Move] = {}
 
         def noted(chain: Chain) -> Move:
             return moves.setdefault(id(chain), build(chain))
 
-        work = self.trajectory_work(model)
-        draws = min(_TUNING_TRAJECTORIES, pilot.share(1 / _TUNING_ROUNDS, work))
-        series = pilot.trial([noted], draws, lambda chain: collectors(moves[id(chain)])[:1]).series
-        return float(np.sqrt(np.mean(np.clip(series[..., -1], -8, 8) ** 2)))
+        def extras(chain: Chain) -> list[Routine]:
+            return collectors(moves[id(chain)])[:1] + probe(chain)
 
-
-def _kick_work(model: FieldModel) -> int:
-    return 3 * model.variable_work * model.site_count * model.site_shape[0] // 2
+        series = pilot.trial([noted], draws, extras).series
+        return series[..., len(pilot.model.observables.measured) :]

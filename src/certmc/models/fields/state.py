@@ -76,6 +76,7 @@ class FieldState(State):
         self.field = self.new_field(site_shape[1])
         self.values = aligned_zeros(tiling.places.size * site_shape[0] * site_shape[1], np.float64)
         self.buffers = [self.field.reals]
+        self.kept: dict[str, np.ndarray] = {}  # what moves remember from one to the next
         self.adopt, self.expose = self.copiers(self.field, self.values)
 
     @functools.cached_property
@@ -110,7 +111,9 @@ class FieldState(State):
         super().assign(values)
 
     def save(self) -> dict[str, np.ndarray]:
-        return {"values": self.read().copy()}
+        return {name: each.copy() for name, each in (self.kept | {"values": self.read()}).items()}
 
     def restore(self, saved: Mapping[str, np.ndarray]) -> None:
         self.assign(saved["values"])
+        for name in saved.keys() - {"values"}:
+            self.kept.setdefault(name, np.empty_like(saved[name]))[:] = saved[name]

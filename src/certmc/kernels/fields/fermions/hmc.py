@@ -5,7 +5,6 @@ from typing import Literal, Self
 import numpy as np
 
 from certmc.kernels.base import Chain, Contract, specialises
-from certmc.kernels.fields.fermions import pseudofermions
 from certmc.kernels.fields.fermions.pseudofermions import RECORDS, summed, together
 from certmc.kernels.fields.fermions.settings import FORCE_TOLERANCE
 from certmc.kernels.fields.fermions.weighing import Weighing, gauge, has_flavours
@@ -27,7 +26,6 @@ class FermionHMC(Weighing, HMC):
     """
 
     kind: Literal["hmc"] = "hmc"
-    own_counts = pseudofermions.OWN_COUNTS
 
     def resolve(self, model: Target) -> Self:
         own = self.with_defaults(gauge(model))
@@ -53,8 +51,8 @@ class FermionHMC(Weighing, HMC):
         scales = [[number for group in fermions.groups[:shared] for number in group]]
         kicks = [*map(fermions.kick, scales + fermions.groups[shared:]), *links.kicks]
         action = summed([links.action, fermions.action()], tally)
-        records = fermions.records[: len(RECORDS) if self.rational else 1]
-        return Terms(fermions.draw, action, kicks if inner else [together(kicks, tally)], records)
+        kicks = kicks if inner else [together(kicks, tally)]
+        return Terms(fermions.draw, action, kicks, fermions.series)
 
     def idealised(self) -> HMC:
         return self.tightened()

@@ -183,6 +183,7 @@ class Pseudofermions:
         shifts = max(len(each.poles) for each in self.ratios)
         self.solver = Solver.of(dirac, shifts, settings.max_iterations, tally[_SOLVER:])
         self.records = aligned(np.full(len(RECORDS), np.nan))
+        self.series = self.records[: None if settings.rational else 1]  # those that it fills
         work, status = application_work(model.lattice.shape, model.colours), aligned(np.zeros(1))
         self._shared = _Shared(self.solver, tally, work, self.records, status, dirac.vectors(2))
         masks = np.full(dirac.cosets.tiles, (1 << dirac.cosets.lanes) - 1, np.uint8)

@@ -98,8 +98,17 @@ class Solving(Kernel):
     ) = Field(default=None, description="Masses mu, to split Q^2 at each Q^2 + mu^2.")
     rational: Rational | None = Field(default=None, description="For an odd number of flavours.")
 
+    @classmethod
+    def own_keys(cls) -> list[str]:
+        return [name for name in cls.model_fields if name not in Kernel.model_fields]
+
+    @property
+    def solves(self) -> bool:
+        """Whether it draws pseudofermions."""
+        return self.fermionic
+
     def refuse_unused(self, *further: str) -> None:
-        for name in (*Solving.model_fields.keys() - Kernel.model_fields.keys(), *further):
+        for name in (*Solving.own_keys(), *further):
             if getattr(self, name) is not None and not self.fermionic:
                 raise InputError(f"{name} is unused, as the weight holds no fermions. Remove it")
 

@@ -1,7 +1,7 @@
 """What the kernels that draw pseudofermions have in common."""
 
 import math
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -30,6 +30,7 @@ def gauge(model: Target) -> Gauge:
 
 class Weighing(Solving):
     fermionic = True
+    own_counts = pseudofermions.OWN_COUNTS
 
     def solve(self, system: System, role: Role) -> Routine:
         return solve(system)
@@ -74,7 +75,3 @@ class Weighing(Solving):
                 f"{self.kind}; widen the interval"
             )
         return found
-
-    def summary(self, totals: np.ndarray, model: Target) -> dict[str, Any]:
-        own = counts.describe(totals, pseudofermions.OWN_COUNTS)
-        return super().summary(totals, model) | own
