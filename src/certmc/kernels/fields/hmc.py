@@ -179,9 +179,10 @@ class HMC(Following):
         model = field_model(pilot.model, self.kind)
         steps, fewest = self._cautious_steps(model), self.fewest_steps(model)
         order = SCHEMES[str(self.integrator)].order
-        for _ in range(_TUNING_ROUNDS):
+        for left in reversed(range(_TUNING_ROUNDS)):
             spread = self.replace(steps=steps)._spread(pilot)
-            growth = np.clip((spread / _TARGET_SPREAD) ** (1 / order), 0.5, 3.0)
+            # It ends on no fewer steps than were tried, since one fewer can be far worse.
+            growth = np.clip((spread / _TARGET_SPREAD) ** (1 / order), 0.5 if left else 1.0, 3.0)
             steps = int(np.clip(math.ceil(steps * growth - 0.2), fewest, MOST_STEPS))
         return self.replace(steps=steps)
 
