@@ -14,8 +14,6 @@ STATE_LIMIT = 1 << 20
 
 def all_states(model: DiscreteModel, limit: int = STATE_LIMIT) -> np.ndarray:
     """Every state's levels. Digit i of a row's number, in base q, is site i's level's index."""
-    if not isinstance(model, DiscreteModel):
-        raise InputError("only a model with finitely many states can be enumerated")
     base, sites = len(model.levels), model.site_count
     if sites > limit.bit_length() or base**sites > limit:
         raise InputError(
@@ -30,6 +28,8 @@ class Enumeration:
     """The exact distribution of a small model. Index it by an observable's name for its value."""
 
     def __init__(self, model: DiscreteModel) -> None:
+        if not isinstance(model, DiscreteModel):
+            raise InputError("only a model with finitely many states can be enumerated")
         self.model = model
         self.states = all_states(model)
         self.energies = energies(model, self.states)
