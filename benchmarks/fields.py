@@ -161,8 +161,8 @@ def plaquettes() -> None:
     for group, side, beta, exact, error in PLAQUETTES:
         model, cells = _gauge(group, (side,) * 4).replace(beta=beta), []
         draws = {4: 8000, 8: 600}[side] * (3 if group == "su2" else 1)
-        for kernels, thin in ((None, 1), (mc.HMC(length=2), 1)):
-            options = {"draws": draws, "thin": thin, "save_every": 0, "seed": 1, "threads": 2}
+        for kernels, more in ((None, 1), (mc.HMC(length=2), 3)):
+            options = {"draws": more * draws, "save_every": 0, "seed": 1, "threads": 2}
             found = mc.sample(model, kernels, chains=2, warmup=300, **options).estimate("plaquette")
             cells += [found, f"{(found.mean - exact) / np.hypot(found.error, error):+.1f}"]
         row(f"{model.title}, {side}^4, beta {beta}", f"{exact}({error * 1e5:.0f})", *cells)

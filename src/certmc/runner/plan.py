@@ -55,7 +55,8 @@ class Plan:
                 replace(
                     asked,
                     kernels=tuple(
-                        each if each.frozen else type(each)(**fields) for each, fields in pairs
+                        each if each.frozen and each.record() == fields else type(each)(**fields)
+                        for each, fields in pairs
                     ),
                 )
             )
