@@ -24,6 +24,12 @@ def test_the_action_and_the_force_are_those_of_the_direct_determinant(model, ker
     assert certificate.gates["determinant"].value < 1e-7
 
 
+def test_near_zero_modes_raise_no_false_alarm():
+    for seed in range(6):
+        gates = mc.certify(with_fermions((8, 8), kappa=0.4), mc.HMC(steps=30), seed=seed).gates
+        assert gates["force"].status == "pass"
+
+
 @pytest.mark.parametrize(
     ("flavours", "kernel", "failing", "blind"),
     [

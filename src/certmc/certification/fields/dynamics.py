@@ -23,6 +23,7 @@ from certmc.rng.stream import stream
 _UNUSED, _WARMING = "no kernel is hmc", 2
 _DIRECTIONS, POINTS, _REFINEMENTS = 2, 5, (1, 2, 4, 8, 16, 32)
 _FORCE_NUDGE, NUDGE, _ORDER_STEP = 3e-3, 2e-5, 0.8  # all over the fastest frequency
+_FINER_NUDGES = 8, 64
 
 CHECKS = {
     "force": Check(
@@ -111,6 +112,9 @@ def force(
         found, expected = -pull @ direction, hamiltonian.slope(action, nudge)
         # The second term is what rounding leaves of a force, in differences of a large action.
         scale = np.linalg.norm(pull) + 1e-9 * abs(action(0.0)) / nudge + 1e-3 * system.frequency
+        for finer in _FINER_NUDGES:  # next to a zero of a determinant, the action bends sharply
+            if abs(found - expected) > CHECKS["force"].threshold * scale:
+                expected = hamiltonian.slope(action, nudge / finer)
         witness = f"{label} finds a slope of {found:.9g} in the action, not {expected:.9g}"
         yield finding("force", abs(found - expected) / scale, system.system_name, witness)
 
