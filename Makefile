@@ -18,7 +18,7 @@ lint: .venv/installed-dev
 	$(BIN)/lint-imports
 
 benchmark: .venv/installed-bench
-	set -e; for each in spins glass potts vectors electrons fields fermions multilevel calibration; do $(BIN)/python benchmarks/$$each.py; done
+	set -e; for each in spins glass potts vectors electrons fields fermions multilevel posteriors calibration; do $(BIN)/python benchmarks/$$each.py; done
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("certmc needs Python 3.11 or later. Name one with: make PYTHON=python3.11")'

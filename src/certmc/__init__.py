@@ -2,6 +2,7 @@
 
 from certmc.analysis.diagnosis import diagnose
 from certmc.analysis.estimates import Estimate, estimate
+from certmc.analysis.mlmc import mlmc
 from certmc.api import assert_certified, certify, compare, export, load, run, sample
 from certmc.certification import (  # noqa: F401
     defects,
@@ -17,11 +18,15 @@ from certmc.certification.fields import fermions as _fermion_gates  # noqa: F401
 from certmc.certification.fields import gates as _field_gates  # noqa: F401 - registers
 from certmc.certification.markov import stationary_law
 from certmc.certification.moves import acceptance, energy, energy_changes, transition_matrix
+from certmc.certification.posteriors import defects as posterior_defects
+from certmc.certification.posteriors import gates as _posterior_gates  # noqa: F401 - registers
 from certmc.certification.samplers.dynamics import certify_force, certify_integrator
 from certmc.ensemble.campaign import Campaign
 from certmc.ensemble.ensemble import Ensemble
 from certmc.ensemble.gauge_files.reading import GaugeFile, read_gauge
 from certmc.ensemble.gauge_files.writing import write_gauge
+from certmc.ensemble.posteriors import summary as _posterior_summary  # noqa: F401 - registers
+from certmc.ensemble.posteriors.control import controlled_means
 from certmc.ensemble.reweighted import reweight
 from certmc.ensemble.verification import verify
 from certmc.errors import CertmcError, InputError, IntegrityError, StoppedError
@@ -41,6 +46,7 @@ from certmc.kernels.fields.winding import Winding
 from certmc.kernels.kawasaki import Kawasaki
 from certmc.kernels.local import HeatBath, Metropolis
 from certmc.kernels.overrelax import Overrelax
+from certmc.kernels.posteriors.dram import DRAM
 from certmc.kernels.schedule import Schedule
 from certmc.kernels.slmc import SLMC
 from certmc.lattices.lattice import Lattice
@@ -63,13 +69,17 @@ from certmc.models.fields.fermions.flavours import Fermions
 from certmc.models.fields.gauge import Gauge
 from certmc.models.fields.phi4 import Phi4
 from certmc.models.ising import Ising, Term
+from certmc.models.posteriors.likelihood import EvaluationError
+from certmc.models.posteriors.posterior import Posterior
 from certmc.models.potts import Potts
 from certmc.models.vector import Vector
 from certmc.runner import field_defaults as _field_defaults  # noqa: F401 - registers
 from certmc.runner import multistate_defaults as _multistate_defaults  # noqa: F401 - registers
 from certmc.runner import vector_defaults  # noqa: F401
+from certmc.runner.posteriors import run as _posterior_run  # noqa: F401 - registers
 
 __all__ = [
+    "DRAM",
     "HMC",
     "SLMC",
     "BlumeCapel",
@@ -82,6 +92,7 @@ __all__ = [
     "Ensemble",
     "Enumeration",
     "Estimate",
+    "EvaluationError",
     "FalicovKimball",
     "Fermions",
     "Gauge",
@@ -98,6 +109,7 @@ __all__ = [
     "Multilevel",
     "Overrelax",
     "Phi4",
+    "Posterior",
     "Potts",
     "Schedule",
     "StoppedError",
@@ -113,6 +125,7 @@ __all__ = [
     "certify_integrator",
     "chain",
     "compare",
+    "controlled_means",
     "cubic",
     "defects",
     "diagnose",
@@ -129,6 +142,8 @@ __all__ = [
     "kagome",
     "kaufman",
     "load",
+    "mlmc",
+    "posterior_defects",
     "read_gauge",
     "reweight",
     "run",

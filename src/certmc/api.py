@@ -42,7 +42,8 @@ def sample(
     **options
         The keys of a run file's `[run]` table (`seed`, `chains`, `warmup`, `draws`, `thin`,
         `save_every`, `start`, `schedule`), `tempering` as a dictionary of that table's keys,
-        and `threads`, `time_limit` and `checkpoint_every`.
+        and `threads`, `time_limit` and `checkpoint_every`. A posterior also takes
+        `max_evaluations`, `evaluations`, `workers` and `timeout`.
 
     Raises
     ------
@@ -57,7 +58,8 @@ def run(
 ) -> Ensemble | Campaign:
     """Carry out a run file, or a dictionary of its tables. With `[scan]`, that is a campaign.
 
-    The options are `time_limit` and `checkpoint_every`, in seconds.
+    The options are `time_limit` and `checkpoint_every`, in seconds; and for a posterior,
+    `workers` and `timeout`.
     """
     job, execution = read(source), Execution(threads=threads, **options)
     if isinstance(job, Job):

@@ -10,7 +10,8 @@ from certmc.kernels.base import Contract
 _COLUMNS: dict[str, tuple[Callable[[Contract], str], str]] = {
     "target": (
         lambda contract: f"{contract.target}, over {contract.reference_measure}",
-        "measurement local_change determinism unit_length unitarity gauge_invariance",
+        "measurement local_change determinism unit_length unitarity gauge_invariance "
+        "support bounds",
     ),
     "proposal": (
         lambda contract: f"{contract.proposal}; {contract.schedule}",

@@ -81,6 +81,12 @@ def run(
         str | None, typer.Option(help="Stop resumably after 90, 30m or 2h.")
     ] = None,
     checkpoint_every: Annotated[float, typer.Option(help="Seconds between commits.")] = 60.0,
+    workers: Annotated[
+        int | None, typer.Option(help="Processes that evaluate a posterior.")
+    ] = None,
+    timeout: Annotated[
+        str | None, typer.Option(help="Reject an evaluation that takes over 90, 30m or 2h.")
+    ] = None,
     matrix: Matrix = False,
     as_json: Json = False,
 ) -> None:
@@ -89,6 +95,8 @@ def run(
         options = {
             "time_limit": time_limit and _duration(time_limit),
             "checkpoint_every": checkpoint_every,
+            "workers": workers,
+            "timeout": timeout and _duration(timeout),
         }
         out = out or Path(file.stem)
         result = api.run(file, out, _threads(threads), **options)

@@ -123,6 +123,11 @@ def from_python(
     return Routine(ctypes.cast(callback, ctypes.c_void_p).value or 0, b"", parameters, callback)
 
 
+def view_at(address: int, count: int) -> np.ndarray:
+    """For a Python routine: the doubles at an address that compiled code has passed."""
+    return np.frombuffer(memoryview((ctypes.c_double * count).from_address(address)))
+
+
 @intrinsic
 def call(_context: Any, target: Any, *arguments: Any) -> Any:
     """In compiled code, call a routine. Pass integers and floats just where it declares them."""

@@ -3,6 +3,7 @@
 A mode too slow to resolve biases everything, even a series that looks well mixed.
 """
 
+import functools
 import math
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
@@ -52,7 +53,14 @@ def failed_branches(ensemble: "Ensemble") -> Iterator[str]:
         yield from kernel.doubts(row)
 
 
+@functools.singledispatch
+def model_doubts(model: object, ensemble: "Ensemble") -> Iterator[str]:
+    """A family of models may register reasons of its own."""
+    return iter(())
+
+
 def own_doubts(ensemble: "Ensemble") -> Iterator[str]:
+    yield from model_doubts(ensemble.model, ensemble)
     warmup, guides = ensemble.store.founding["warmup"], ensemble.model.observables.guides
     if ensemble.model.flavours:
         yield from failed_branches(ensemble)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from certmc.analysis.estimates import Estimate, derive, estimate
+from certmc.analysis.tails import quantile
 from certmc.certification.certificate import Certificate
 from certmc.digests import json_digest
 from certmc.ensemble.configurations import Configurations
@@ -92,7 +93,8 @@ class Ensemble:
     def surrogate(self) -> dict[str, float] | None:
         """The frozen surrogate of the first kernel that has one."""
         kernels = self.schedule.record()["kernels"]
-        return next((dict(each["surrogate"]) for each in kernels if "surrogate" in each), None)
+        found = (each.get("surrogate") for each in kernels)
+        return next((dict(each) for each in found if isinstance(each, dict)), None)
 
     def replicas(self) -> list["Ensemble"]:
         """One ensemble for each rung of a tempering ladder; without tempering, just this one."""
@@ -129,7 +131,7 @@ class Ensemble:
     def estimate(self, name: str) -> Estimate:
         of_means = self.model.observables.of_means
         if name not in of_means:
-            return self._guarded(self.unguarded(name))
+            return self.guarded(self.unguarded(name))
         if name not in self._derived:
             self._derived[name] = self._of_means(of_means[name])
         return self._derived[name]
@@ -146,7 +148,17 @@ class Ensemble:
         """`function` of the means of the named observables, with its error."""
         if not names:
             raise InputError('name the observables that the function takes, such as "m2", "abs_m"')
-        return self._guarded(derive(function, [self.unguarded(name) for name in names]))
+        return self.guarded(derive(function, [self.unguarded(name) for name in names]))
+
+    def sd(self, name: str) -> Estimate:
+        """An observable's standard deviation."""
+        mean = self.unguarded(name)
+        found = derive(np.sqrt, [estimate((np.asarray(mean) - mean.mean) ** 2)])
+        return self.guarded(found.distrusted(mean.reason) if mean.reason else found)
+
+    def quantile(self, name: str, probability: float) -> Estimate:
+        """The value below which an observable lies with this probability."""
+        return self.guarded(quantile(np.asarray(self.unguarded(name)), probability))
 
     def configurations(self) -> Configurations:
         return Configurations(
@@ -161,7 +173,7 @@ class Ensemble:
         values = np.array([function(each) for each in configurations])
         if values.ndim != 1:
             raise InputError("the function must return one number for each configuration")
-        return self._guarded(estimate(values.reshape(self.chains, -1)))
+        return self.guarded(estimate(values.reshape(self.chains, -1)))
 
     def summary(self) -> dict[str, Any]:
         """The record's main facts, each kernel's work and every estimate, as JSON values."""
@@ -188,6 +200,9 @@ class Ensemble:
 
     def unguarded(self, name: str) -> Estimate:
         """What this one series says, whatever is in doubt about the ensemble."""
+        if name in self.observables.vectors:
+            first = self.observables.vectors[name][0]
+            raise InputError(f"{name} has several components. Name one, such as {first!r}")
         if name not in self._estimates:
             series = self.observables.series(name, self._measured)
             if name in self.observables.measured[len(self.model.observables.measured) :]:
@@ -213,7 +228,7 @@ class Ensemble:
     def _frozen(self) -> str | None:
         return next(frozen_topology(self), None)
 
-    def _guarded(self, found: Estimate) -> Estimate:
+    def guarded(self, found: Estimate) -> Estimate:
         if self._frozen:
             return found.distrusted(self._frozen, True)
         return found.distrusted(self._doubt, True) if found.reliable and self._doubt else found

@@ -14,6 +14,7 @@ from certmc.digests import canonical, file_digest, json_digest
 from certmc.ensemble.atomic import PARTIAL, atomic_file
 from certmc.ensemble.store import Arrays, Record, Store
 from certmc.errors import CertmcError, InputError, IntegrityError
+from certmc.models.posteriors.journal import JOURNAL
 
 FORMAT, VERSION = "certmc ensemble", 1
 HEAD, FOUNDING, SUMS, LOCK = "head.json", "identity.json", "SHA256SUMS", ".lock"
@@ -204,7 +205,7 @@ def _check_destination(path: Path) -> None:
     if (path / segment_name(1, ".h5")).exists():
         raise IntegrityError(f"{path / HEAD} is missing. Restore it from a copy")
     # Our own leftovers, from a run that died before its first commit, may be replaced.
-    ours = {LOCK, FOUNDING, SUMS, SEGMENTS, HEAD}
+    ours = {LOCK, FOUNDING, SUMS, SEGMENTS, HEAD, JOURNAL}
     if any(each.name.removesuffix(PARTIAL) not in ours for each in path.iterdir()):
         raise InputError(f"{path} holds other files. Choose a new or empty folder for the ensemble")
 

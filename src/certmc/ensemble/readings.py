@@ -54,7 +54,7 @@ def ingredients(observables: Observables, name: str) -> list[str]:
 def physics(model: Target) -> Record:
     """What fixes a model's distribution, other than its temperature."""
     measuring = "measure", "observe", *getattr(model, "measure_keys", ())
-    return without(model.record(), (*THERMAL, *measuring))
+    return without(model.record(), (*THERMAL, *model.incidental, *measuring))
 
 
 def beta_of(model: Target) -> float | None:

@@ -1,5 +1,6 @@
 """An ensemble's summary, and the analysis record that holds one."""
 
+import functools
 import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,6 +16,12 @@ from certmc.kernels.exchange import swap_statistics
 
 if TYPE_CHECKING:
     from certmc.ensemble.ensemble import Ensemble
+
+
+@functools.singledispatch
+def model_summary(model: object, ensemble: "Ensemble") -> dict[str, Any]:
+    """A family of models may register entries of its own."""
+    return {}
 
 
 def summarise(ensemble: "Ensemble") -> dict[str, Any]:
@@ -76,6 +83,7 @@ def summarise(ensemble: "Ensemble") -> dict[str, Any]:
         "true_evaluations": _true_evaluations(ensemble, every_total),
         "observables": {name: each.record() for name, each in estimates.items()},
         "slowest": slowest,
+        **model_summary(model, ensemble),
     } | (
         {"tempering": _tempering(ensemble, restart, seconds)} if len(ensemble.schedules) > 1 else {}
     )

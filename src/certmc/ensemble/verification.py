@@ -9,6 +9,7 @@ from certmc.digests import json_digest
 from certmc.ensemble.campaign_folder import CampaignFolder, is_campaign
 from certmc.ensemble.folder import ANALYSES, SEGMENTS, SUMS, Folder
 from certmc.errors import IntegrityError
+from certmc.models.posteriors.journal import JOURNAL, Journal
 
 
 def verify(path: str | Path) -> dict[str, Any]:
@@ -44,6 +45,8 @@ def _verify_ensemble(path: Path) -> dict[str, Any]:
     folder = Folder.load(path)
     checksums, analyses = folder.checksums(), _analyses(folder)
     problems = _altered(folder, checksums | analyses)
+    with _collecting(problems):
+        Journal(path / JOURNAL)  # if there is one, each line has a checksum of its own
     # A live or killed run may have segments past the head, and a list that is ahead or behind.
     for file in sorted((folder.path / SEGMENTS).glob("[!.]*")):
         number = file.name.partition(".")[0]

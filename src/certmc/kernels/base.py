@@ -180,9 +180,15 @@ def specialises(
 
 def specialised(kernel: Kernel, model: Target) -> Kernel:
     """The kernel, as the class that implements it for this model."""
+    special = implementation(type(kernel), model)
+    if special is type(kernel):
+        return kernel
+    return special(**{name: getattr(kernel, name) for name in kernel.model_fields_set})
+
+
+def implementation(kind: type[Kernel], model: Target) -> type[Kernel]:
     for general, applies, special in reversed(_SPECIALISED):
-        if type(kernel) is general and applies(model):
-            given = {name: getattr(kernel, name) for name in kernel.model_fields_set}
-            own: Kernel = special(**given)
-            return own
-    return kernel
+        if kind is general and applies(model):
+            found: type[Kernel] = special
+            return found
+    return kind

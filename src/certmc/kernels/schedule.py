@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
 from certmc.errors import InputError
-from certmc.kernels.base import KERNELS, Builder, Chain, Kernel, Move, specialised
+from certmc.kernels.base import KERNELS, Builder, Chain, Kernel, Move, implementation, specialised
 from certmc.kernels.compose import in_order, one_of, repeated
 from certmc.models.base import Observables, Target
 
@@ -35,7 +35,10 @@ class Schedule:
 
     @classmethod
     def from_record(cls, record: dict[str, Any], model: Target) -> "Schedule":
-        kernels = (specialised(KERNELS.build(each), model) for each in record["kernels"])
+        kernels = (
+            implementation(KERNELS.lookup(each["kind"]), model)(**each)
+            for each in record["kernels"]
+        )
         return cls(tuple(kernels), record["order"])
 
     def __post_init__(self) -> None:

@@ -37,6 +37,7 @@ from certmc.surrogates.couplings import (
 )
 
 MoveName = Literal["wolff", "restricted_wolff", "swendsen_wang", "cumulative", "hmc"]
+LearnedSurrogate = Literal["gaussian_process", "emulator", "network"]  # of a posterior
 _SIZES = {"restricted_wolff": "radius", "cumulative": "steps"}
 STEP_LIMIT = 1 << 24
 _PROPOSALS = {
@@ -55,9 +56,9 @@ class SLMC(Following):
     move: Annotated[MoveName | None, AnyCase] = Field(
         default=None, description="The default is swendsen_wang, or cumulative for a Python energy."
     )
-    surrogate: dict[str, Coupling] | Path | None = Field(
+    surrogate: dict[str, Coupling] | Annotated[LearnedSurrogate, AnyCase] | Path | None = Field(
         default=None,
-        description="Couplings, or an ensemble to take them from. By default it is learned.",
+        description="Couplings, or an ensemble to take them from; for a posterior, what to learn.",
     )
     shells: Integer | None = Field(
         default=None,
@@ -112,8 +113,12 @@ class SLMC(Following):
 
     def resolve(self, model: Target) -> Self:
         spins = lattice_model(model, self.kind)
+        if isinstance(self.surrogate, str):
+            raise InputError(f'{self.surrogate} is for posteriors. For a folder, begin with "./"')
         if self.move == "hmc":
-            raise InputError('move = "hmc" needs a continuous field: phi4 or gauge. Remove it')
+            raise InputError(
+                'move = "hmc" needs a continuous field: phi4 or gauge; or a posterior. Remove it'
+            )
         for name in (*Following.own_keys(), "follow"):
             if getattr(self, name) is not None:
                 raise InputError(f'{name} is unused unless move = "hmc", on a field. Remove it')

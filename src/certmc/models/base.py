@@ -49,6 +49,8 @@ class Observables:
     vanishing: tuple[str, ...] = ()
     # Topological charges, each with roughly the probability that it is not zero, if that is known.
     charges: Mapping[str, float | None] = field(default_factory=dict)
+    # Names for several measured series at once, whose history has a last axis for them.
+    vectors: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
 
     def __add__(self, more: "Observables") -> "Observables":
         for name in {*self.names, *self.auxiliary} & {*more.names, *more.auxiliary}:
@@ -62,6 +64,7 @@ class Observables:
             more.sector or self.sector,
             self.vanishing + more.vanishing,
             {**self.charges, **more.charges},
+            vectors={**self.vectors, **more.vectors},
         )
 
     @property
@@ -76,6 +79,8 @@ class Observables:
 
     def series(self, name: str, measured: Mapping[str, np.ndarray]) -> np.ndarray:
         """An observable's value at each draw."""
+        if name in self.vectors:
+            return np.stack([measured[each] for each in self.vectors[name]], axis=-1)
         if name in self.measured:
             return measured[name]
         if name in self.of_means:
@@ -136,6 +141,8 @@ class Target(Spec, abc.ABC):
 
     kind: str
     in_run_files: ClassVar[bool] = True
+    needs_lattice: ClassVar[bool] = True
+    incidental: ClassVar[tuple[str, ...]] = ()  # keys that do not change the distribution
 
     @property
     @abc.abstractmethod

@@ -5,7 +5,7 @@ import functools
 import inspect
 import numbers
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,9 +13,18 @@ from certmc.errors import InputError
 from certmc.user_files import FileFunction
 
 
+class Stored(NamedTuple):
+    """What an ensemble keeps of a function."""
+
+    source: str
+
+    def __call__(self, values: np.ndarray, *_others: Any) -> float:
+        return not_stored(values)
+
+
 def source_of(function: Callable[..., Any]) -> str:
     """The function's source, then the plain numbers and strings that it reads from outside."""
-    if isinstance(function, FileFunction):
+    if isinstance(function, FileFunction | Stored):
         return function.source
     parameters: dict[str, Any] = {}
     if isinstance(function, functools.partial):

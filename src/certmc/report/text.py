@@ -4,6 +4,7 @@ from typing import Any
 
 from certmc.analysis.estimates import with_error
 from certmc.columns import aligned, number
+from certmc.report.posteriors import posterior_facts, posterior_text
 from certmc.report.tempering import tempering_text
 
 
@@ -21,7 +22,9 @@ def summary_text(summary: dict[str, Any]) -> str:
             f" after {summary['warmup']:,} of warm-up, seed {summary['seed']}, {kept}",
         ),
     ]
-    if not summary["separated_starts"]:
+    if posterior := summary.get("posterior"):
+        facts += posterior_facts(posterior)
+    elif not summary["separated_starts"]:
         caution = "The chains did not start apart, so a phase that they are stuck in cannot show."
         facts.append(("Caution", caution))
     if fit := summary["surrogate_least_squares"]:
@@ -34,7 +37,8 @@ def summary_text(summary: dict[str, Any]) -> str:
     for kernel in summary["kernels"]:
         line = f"acceptance {number(kernel['acceptance'], '.3f')}"
         if kernel["not_finite"]:
-            line += f", {kernel['not_finite']:,} non-finite energies rejected"
+            what = "values" if posterior else "energies"
+            line += f", {kernel['not_finite']:,} non-finite {what} rejected"
         if outliers := kernel.get("reversal_outliers"):
             line += (
                 f", {outliers:,} of {kernel['reversal_checks']:,} reversals missed (shorten length)"
@@ -61,7 +65,8 @@ def summary_text(summary: dict[str, Any]) -> str:
             (name, value, number(found["tau_int"], ".3g"), number(found["ess"], ",.0f"), note)
         )
     ladder = ["", tempering_text(summary["tempering"])] if "tempering" in summary else []
-    return "\n".join([*aligned(facts), "", *aligned(rows), *ladder])
+    spreads = ["", posterior_text(posterior, estimate_text)] if posterior else []
+    return "\n".join([*aligned(facts), "", *aligned(rows), *spreads, *ladder])
 
 
 def estimate_text(found: dict[str, Any]) -> str:

@@ -18,6 +18,8 @@ class Purpose(enum.IntEnum):
     PRODUCTION = 2
     CERTIFICATE = 3
     DISORDER = 4  # keyed by the disorder's own seed, with its sample in place of the chain
+    CONTROL = 5  # a control variate's draws of a surrogate
+    LEVELS = 6  # multilevel Monte Carlo, with the level in place of the chain
     USER = 1000  # this and all above are kept for users
 
 

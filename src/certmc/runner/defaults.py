@@ -1,4 +1,4 @@
-"""The schedule for a run that names no kernel."""
+"""The schedule for a run that names no kernel, and the settings that depend on the model."""
 
 import functools
 
@@ -15,6 +15,7 @@ from certmc.models.couplings import Interaction
 from certmc.models.opaque import OpaqueModel
 from certmc.models.spins import SpinModel
 from certmc.models.thermal import LatticeModel
+from certmc.runner.job import Settings
 
 _MOSTLY = 0.9
 _DOMINANT = 2.0  # how much stronger than all the rest the nearest bonds must be to guide clusters
@@ -23,6 +24,13 @@ _DOMINANT = 2.0  # how much stronger than all the rest the nearest bonds must be
 @functools.singledispatch
 def default_kernels(model: Target) -> list[Kernel]:
     raise InputError(f"{type(model).__name__} has no default schedule. Name a kernel")
+
+
+@functools.singledispatch
+def default_settings(model: Target, settings: Settings) -> Settings:
+    if settings.max_evaluations or settings.evaluations is not None:
+        raise InputError("max_evaluations and evaluations are for posteriors. Give draws instead")
+    return settings
 
 
 @default_kernels.register

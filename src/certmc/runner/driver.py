@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from certmc.certification import ladders  # noqa: F401 - registers its gates
@@ -16,9 +17,11 @@ from certmc.certification.certifier import certify_schedule
 from certmc.ensemble.ensemble import Ensemble
 from certmc.ensemble.folder import Folder
 from certmc.ensemble.store import Memory, Store
+from certmc.errors import InputError
+from certmc.models.base import Target
 from certmc.runner import starts, tempering
 from certmc.runner.chains import Chains
-from certmc.runner.identity import check_same, identity_of
+from certmc.runner.identity import check_same, check_same_code, identity_of
 from certmc.runner.job import Execution, Job
 from certmc.runner.plan import Plan, first_plan, prepared
 from certmc.runner.production import Production
@@ -34,40 +37,51 @@ def execute(job: Job, out: Path | None, execution: Execution, watch: Watch) -> E
     job = prepared(job)
     plan = first_plan(job, in_memory=out is None)
     opened = contextlib.nullcontext(Memory()) if out is None else Folder.writing(out)
-    with opened as store, watch.deferring_signals(), _libraries().limit(limits=1):
-        run = _Run(job, seed_for(job, store), execution.threads, watch)
+    with (
+        opened as store,
+        watch.deferring_signals(),
+        _libraries().limit(limits=1),
+        running(job.model, job, store, execution, watch) as run,
+    ):
         if store.segments:
             check_same(store, job, run.seed)
+            run.check_function(store)
             plan = plan.as_stored(job, store.founding["identity"])
-            _log.info(
-                f"{out} holds {store.draws:,} draws a chain, of {job.settings.draws:,} asked for."
-            )
-            if store.draws >= job.settings.draws:
+            totals = store.read(len(store.segments) - 1, "restart.counts")[""]
+            wanted = run.wanted(store, plan, store.draws, totals)
+            _log.info(f"{out} holds {store.draws:,} draws a chain, of {wanted:,} asked for.")
+            if store.draws >= wanted:
                 return Ensemble(store, job.model, plan.schedules)
+            check_same_code(store)
             run.certified(plan)
             chains = run.chains(plan)
         else:
             plan, chains = run.found(store, plan)
-        Production(job, plan.schedule, run.seed, chains, store).run(execution, watch)
+        goal = functools.partial(run.wanted, store, plan)
+        Production(job, plan.schedule, run.seed, chains, store, goal).run(execution, watch)
     return Ensemble(store, job.model, plan.schedules)
 
 
 def certify_job(job: Job, execution: Execution, progress: Progress | None) -> Certificate:
     """The certificate that a run of `job` would get. Kernels learn first, if they need to."""
     job = prepared(replace(job, settings=job.settings.replace(draws=1)))
-    plan = first_plan(job)
-    run = _Run(
-        job, seed_for(job, Memory()), execution.threads, Watch(progress, execution.time_limit)
-    )
-    with _libraries().limit(limits=1):
-        if job.tempering or not all(each.frozen for each in plan.schedules):
-            plan = plan.freeze(job, run.started(plan)[0])[0]
-        run.announce(plan)
-        return certify_schedule(plan.target, plan.schedule, run.seed, run.threads)
+    plan, watch = first_plan(job), Watch(progress, execution.time_limit)
+    with _libraries().limit(limits=1), running(job.model, job, Memory(), execution, watch) as run:
+        return run.rehearsed(plan)
+
+
+@functools.singledispatch
+def running(
+    model: Target, job: Job, store: Store, execution: Execution, watch: Watch
+) -> contextlib.AbstractContextManager["Run"]:
+    """A family of models whose runs need more may register a subclass of `Run`."""
+    if execution.workers or execution.timeout:
+        raise InputError("workers and timeout are for posteriors. Use threads, or time_limit")
+    return contextlib.nullcontext(Run(job, seed_for(job, store), execution.threads, watch))
 
 
 @dataclass(frozen=True)
-class _Run:
+class Run:
     job: Job
     seed: int
     threads: int
@@ -102,6 +116,20 @@ class _Run:
         if not certificate.passed:
             raise CertificateError(certificate)
         return certificate
+
+    def rehearsed(self, plan: Plan, learn: bool = True) -> Certificate:
+        """The certificate, with no run to follow."""
+        if learn and (self.job.tempering or not all(each.frozen for each in plan.schedules)):
+            plan = plan.freeze(self.job, self.started(plan)[0])[0]
+        self.announce(plan)
+        return certify_schedule(plan.target, plan.schedule, self.seed, self.threads)
+
+    def check_function(self, store: Store) -> None:
+        """Refuse to resume if a user's function has changed in a way that no record shows."""
+
+    def wanted(self, store: Store, plan: Plan, done: int, totals: np.ndarray) -> int:
+        """How many draws are sure to be taken, after `done` that counted `totals`."""
+        return self.job.settings.draws
 
     def announce(self, plan: Plan) -> None:
         _log.info(

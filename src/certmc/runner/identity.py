@@ -8,6 +8,7 @@ import numpy as np
 
 from certmc.compute.cache import source_digest
 from certmc.ensemble.ensemble import Ensemble
+from certmc.ensemble.points import without
 from certmc.ensemble.store import Record, Store
 from certmc.errors import InputError
 from certmc.exact.weights import energies
@@ -23,7 +24,7 @@ _ELSEWHERE = 'Choose another folder; with start = "{path}" the new run begins wh
 
 def request_of(job: Job, seed: int) -> Record:
     """All that was asked for and that fixes the draws. Their number is no part of it."""
-    settings = {key: each for key, each in job.settings.record().items() if key != "draws"}
+    settings = without(job.settings.record(), ("draws", "max_evaluations"))
     kernels = job.schedule and job.schedule.record()["kernels"]
     return settings | {
         "seed": str(seed),
@@ -68,7 +69,12 @@ def check_same(store: Store, job: Job, seed: int) -> None:
         raise InputError(
             f"your function no longer gives the values it gave for {store.path}. {remedy}"
         )
-    if stored["code"] != source_digest() and store.draws < job.settings.draws:
+
+
+def check_same_code(store: Store) -> None:
+    """Refuse to extend what other code began."""
+    if store.founding["identity"]["code"] != source_digest():
+        remedy = _ELSEWHERE.format(path=store.path)
         raise InputError(f"{store.path} was sampled by another version of certmc's code. {remedy}")
 
 

@@ -44,6 +44,17 @@ class Settings(Spec):
         default="ordered",
         description="Apply the kernels as listed, or choose among them at random.",
     )
+    max_evaluations: Integer | None = Field(
+        default=None,
+        ge=1,
+        le=_COUNT_LIMIT,
+        description="Of a posterior, in all. By default 10,000, unless draws is given.",
+    )
+    evaluations: Any = Field(
+        default=None,
+        exclude=True,
+        description="Earlier ones of a posterior, to learn from: a run's folder, or a table.",
+    )
 
     @field_validator("start", mode="before")
     @classmethod
@@ -79,10 +90,16 @@ class Job:
 
 
 class Execution(Spec):
-    """How a job is carried out. None of this changes a draw."""
+    """How a job is carried out. None of this changes a draw, but for a timeout that is met."""
 
     threads: Integer = Field(default=1, ge=1, le=1024)
     time_limit: float | None = Field(
         default=None, gt=0, description="Seconds, after which to stop."
     )
     checkpoint_every: float = Field(default=60.0, ge=0, description="Seconds between commits.")
+    workers: Integer | None = Field(
+        default=None, ge=1, le=1024, description="Processes that evaluate a posterior."
+    )
+    timeout: float | None = Field(
+        default=None, gt=0, le=1e6, description="Seconds, after which an evaluation is rejected."
+    )

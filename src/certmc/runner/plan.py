@@ -14,7 +14,7 @@ from certmc.models.base import Target
 from certmc.models.ladder import THERMAL, Ladder, with_parameter
 from certmc.models.thermal import LatticeModel
 from certmc.runner import sectors, tempering
-from certmc.runner.defaults import default_kernels
+from certmc.runner.defaults import default_kernels, default_settings
 from certmc.runner.job import Job
 from certmc.runner.warmup import Warmup
 
@@ -86,6 +86,7 @@ def prepared(job: Job) -> Job:
             )
         return surrogate
 
+    job = replace(job, settings=default_settings(job.model, job.settings))
     if job.tempering is not None:
         job = replace(job, tempering=tempering.Tempering(**job.tempering).record())
     if job.schedule is None:

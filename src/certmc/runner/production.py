@@ -2,6 +2,7 @@
 
 import datetime
 import time
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -22,9 +23,16 @@ _SEGMENT_BYTES = 1 << 24
 
 class Production:
     def __init__(
-        self, job: Job, schedule: Schedule | LadderSchedule, seed: int, chains: Chains, store: Store
+        self,
+        job: Job,
+        schedule: Schedule | LadderSchedule,
+        seed: int,
+        chains: Chains,
+        store: Store,
+        wanted: Callable[[int, np.ndarray], int],
     ) -> None:
-        self._job, self._chains, self._store = job, chains, store
+        """From the draws so far and their counts, `wanted` says how many are sure to be taken."""
+        self._job, self._chains, self._store, self._wanted = job, chains, store, wanted
         self._bound = chains.streams(seed, Purpose.PRODUCTION)
         self._timers = Timers()
         self._passes = list(map(schedule.builder(chains.model, self._timers.timed), self._bound))
@@ -46,22 +54,28 @@ class Production:
 
     def run(self, execution: Execution, watch: Watch) -> None:
         settings, done = self._job.settings, self._store.draws
-        draws = range(done, settings.draws)
         extras = [collectors(each.move) for each in self._passes]
-        chunks = self._chains.advance(
-            self._bound, self._log.steps, draws, settings.thin, settings.save_every, extras
-        )
+
+        def wanted() -> int:
+            return self._wanted(done, self._earlier_counts + self._counts())
+
+        def chunks() -> Iterator[Chunk]:
+            while draws := range(done, wanted()):
+                yield from self._chains.advance(
+                    self._bound, self._log.steps, draws, settings.thin, settings.save_every, extras
+                )
+
         # A user's function can fail in mid-chunk, so then the last whole state is always kept.
         snapshot = None
         try:
-            for chunk in chunks:
+            for chunk in chunks():
                 snapshot = self._snapshot() if self._fallible else None
                 self._pending.append(chunk)
                 done += chunk.series.shape[1]
                 watch.progress("Sampling", done, settings.draws)
                 held = sum(each.series.nbytes + each.saved.nbytes for each in self._pending)
                 due = time.monotonic() - self._clock[0] >= execution.checkpoint_every
-                finished = done == settings.draws
+                finished = done == wanted()
                 if finished or due or held >= _SEGMENT_BYTES or watch.stopping:
                     self._commit(snapshot or self._snapshot())
                 if not finished and not self._pending:
@@ -107,7 +121,7 @@ class Production:
         now = time.monotonic(), self._cpu_time()
         record = {
             "draws": [first, first + count],
-            "requested_draws": self._job.settings.draws,
+            "requested_draws": self._wanted(first + count, snapshot["counts"]),
             "configurations": saved,
             "gaps": [],
             "format": "HDF5, little-endian",

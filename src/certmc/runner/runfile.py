@@ -93,11 +93,12 @@ def _as_point(job: Job, values: Values) -> Job:
 
 
 def _job(tables: Mapping[str, Any], directory: Path, digest: str | None) -> Job:
+    with _within("[model]"):
+        kind = MODELS.lookup(_table(tables.get("model")).get("kind"))
     with _within("[lattice]"):
-        fields = _table(tables.get("lattice"))
-        if isinstance(fields.get("edges"), str):
-            fields["edges"] = directory / fields["edges"]
-        lattice = Lattice(**fields)
+        if not kind.needs_lattice and "lattice" in tables:
+            raise InputError("is unused by this kind of model. Remove it")
+        lattice = {"lattice": _lattice(tables, directory)} if kind.needs_lattice else {}
     with _within("[tempering]"):
         tempering = _table(tables["tempering"]) if "tempering" in tables else None
         ladder = None if tempering is None else Tempering(**tempering)
@@ -105,11 +106,11 @@ def _job(tables: Mapping[str, Any], directory: Path, digest: str | None) -> Job:
         fields = _table(tables.get("model"))
         if ladder and ladder.parameter in THERMAL and not fields.keys() & set(THERMAL):
             fields[ladder.parameter] = ladder.coldest
-        if not MODELS.lookup(fields.get("kind")).in_run_files:
+        if not kind.in_run_files:
             raise InputError("this kind of model is built in Python. Use mc.sample")
         if "lattice" in fields:
             raise InputError("the lattice has a table of its own, [lattice]")
-        model = MODELS.build(fields | {"lattice": lattice})
+        model = MODELS.build(fields | lattice)
     with _within("[run]"):
         settings = Settings(**_table(tables.get("run", {})))
     listed, kernels = tables.get("kernel", []), []
@@ -118,6 +119,13 @@ def _job(tables: Mapping[str, Any], directory: Path, digest: str | None) -> Job:
             kernels.append(KERNELS.build(_table(table)))
     schedule = Schedule(tuple(kernels)) if kernels else None
     return Job(model, schedule, settings, str(directory), digest, tempering=tempering)
+
+
+def _lattice(tables: Mapping[str, Any], directory: Path) -> Lattice:
+    fields = _table(tables.get("lattice"))
+    if isinstance(fields.get("edges"), str):
+        fields["edges"] = directory / fields["edges"]
+    return Lattice(**fields)
 
 
 def _table(value: Any) -> dict[str, Any]:
@@ -137,6 +145,7 @@ def _within(place: str) -> Iterator[None]:
 def schema() -> dict[str, Any]:
     """The JSON Schema of a run file."""
     models = [each for each in MODELS if each.in_run_files]
+    latticeless = [each.model_fields["kind"].default for each in models if not each.needs_lattice]
     classes: list[type[Spec]] = [Lattice, Settings, Tempering, Grid, *models, *KERNELS]
     references, shared = models_json_schema([(each, "validation") for each in classes])
     definitions = shared["$defs"]
@@ -171,7 +180,9 @@ def schema() -> dict[str, Any]:
                 "additionalProperties": {"$ref": "#/$defs/Scanned"},
             },
         },
-        "required": ["lattice", "model"],
+        "required": ["model"],
+        "if": {"properties": {"model": {"properties": {"kind": {"enum": latticeless}}}}},
+        "else": {"required": ["lattice"]},
         "additionalProperties": False,
         "$defs": definitions,
     }

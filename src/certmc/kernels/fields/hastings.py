@@ -1,6 +1,6 @@
 """Metropolis and Hastings's update, with a proposal that the user writes."""
 
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from pydantic import Field, field_validator
@@ -13,21 +13,12 @@ from certmc.kernels.fields.local import FIELD, IN_ORDER, field_model
 from certmc.kernels.fields.proposals import Given
 from certmc.kernels.fields.update import Order, Rule, field_state, field_sweeps
 from certmc.models.base import Target
-from certmc.models.callables import not_stored, source_of
+from certmc.models.callables import Stored, source_of
 from certmc.models.fields.base import FieldModel
 from certmc.rng.draws import POSITION
 from certmc.user_files import UserFunction
 
 _CALL_WORK = 400_000
-
-
-class _Stored(NamedTuple):
-    """What an ensemble keeps of a proposal."""
-
-    source: str
-
-    def __call__(self, values: np.ndarray, _rng: np.random.Generator) -> float:
-        return not_stored(values)
 
 
 @KERNELS.register
@@ -46,12 +37,10 @@ class MetropolisHastings(Kernel):
     @field_validator("proposal", mode="before")
     @classmethod
     def _from_record(cls, given: Any) -> Any:
-        return _Stored(given["source"]) if isinstance(given, dict) and "source" in given else given
+        return Stored(given["source"]) if isinstance(given, dict) and "source" in given else given
 
     def record(self) -> dict[str, Any]:
-        stored = self.proposal if isinstance(self.proposal, _Stored) else None
-        source = stored.source if stored else source_of(self.proposal)
-        return super().record() | {"proposal": {"source": source}}
+        return super().record() | {"proposal": {"source": source_of(self.proposal)}}
 
     def resolve(self, model: Target) -> Self:
         plane = field_model(model, self.kind).resized((8, 8), (True, True))

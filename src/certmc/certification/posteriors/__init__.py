@@ -1,0 +1,1 @@
+"""The gates for posteriors, which run on stand-ins."""

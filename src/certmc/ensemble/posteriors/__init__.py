@@ -1,0 +1,1 @@
+"""What only an ensemble of a posterior reports."""

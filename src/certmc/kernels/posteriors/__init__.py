@@ -1,0 +1,1 @@
+"""Moves for posteriors."""

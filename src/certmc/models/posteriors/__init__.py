@@ -1,0 +1,1 @@
+"""Bayesian posteriors: the target, and how its costly function is called."""

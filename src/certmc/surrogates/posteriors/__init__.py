@@ -1,0 +1,1 @@
+"""Cheap models of a posterior, and how they are learned from few evaluations."""
