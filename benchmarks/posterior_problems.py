@@ -40,7 +40,7 @@ def judge(problem: Problem, ensemble: mc.Ensemble) -> Verdict:
         errors = mean.error, variance.error / (2 * variance.mean**0.5)
         misses[axis] = np.where(trusted, gaps / np.hypot(errors, sd / problem.samples**0.5), 0)
         reliable &= trusted
-    return Verdict(reliable, *np.nanmax(np.abs(misses), axis=0))
+    return Verdict(reliable, *np.abs(np.nan_to_num(misses)).max(axis=0))
 
 
 @njit(error_model="numpy")

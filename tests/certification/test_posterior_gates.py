@@ -4,7 +4,8 @@ import pytest
 import certmc as mc
 from certmc.certification.posteriors.stand_in import PLANE, mislearned, sketch
 from certmc.kernels.posteriors.delayed import DelayedAcceptance
-from certmc.kernels.posteriors.densities import heights_of, mixture_density
+from certmc.kernels.posteriors.densities import heights_of
+from certmc.kernels.posteriors.mixture import mixture_density
 from certmc.kernels.posteriors.proposals import jump, path
 from certmc.models.posteriors.bounds import Bounds
 from certmc.rng.stream import stream

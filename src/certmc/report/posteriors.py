@@ -14,12 +14,9 @@ def posterior_facts(posterior: dict[str, Any]) -> list[tuple[str, str]]:
         for name, count in posterior["outcomes"].items()
         if count and name != "finite"
     ]
-    spent = (
-        f"{posterior['evaluations']:,}, of which {posterior['warmup_evaluations']:,} in warm-up; "
-        f"at most {posterior['longest_rejection_run']:,} rejections in a row"
-    )
+    longest = f"at most {posterior['longest_rejection_run']:,} in a row"
     caution = "A mode that no start leads to, and that lies far from the others, cannot show."
-    return [("Evaluations", "; ".join([spent, *failures])), ("Caution", caution)]
+    return [("Rejections", "; ".join([longest, *failures])), ("Caution", caution)]
 
 
 def posterior_text(posterior: dict[str, Any], show: Callable[[dict[str, Any]], str]) -> str:

@@ -90,6 +90,8 @@ def test_an_emulator_finds_a_linear_model_and_stores_its_outputs():
     check(problems.Problem(posterior, mean, np.sqrt(np.diag(spread))), ensemble, 800)
     assert ensemble.summary()["kernels"][0]["surrogate"] == "emulator"
     assert ensemble.history("outputs") == pytest.approx(ensemble.history("x") @ design.T)
+    sharp = mc.controlled_means(ensemble)["x[0]"]  # though the two chains hardly ever part
+    assert abs(sharp.mean - mean[0]) < 4 * sharp.error < 2.5 * ensemble.estimate("x[0]").error
     high = ensemble.quantile("x[0]", 0.95)
     assert abs(high.mean - mean[0] - 1.64485 * spread[0, 0] ** 0.5) < 4 * high.error
     assert high.error < 0.1 * spread[0, 0] ** 0.5
@@ -107,6 +109,15 @@ def test_cheap_models_carry_what_a_surrogate_cannot_learn():
     (kernel,) = ensemble.summary()["kernels"]
     assert kernel["cheap_models_used"] == [0, 1]
     assert kernel["acceptance"] > 0.9
+
+
+@pytest.mark.parametrize("outside", [-np.inf, -1e30])
+def test_a_flat_prior_between_undeclared_walls_is_learned(outside):
+    posterior = mc.Posterior(
+        lambda x: -(x[1] ** 2) / 2 if abs(x[0]) < 1 else outside, start=[0.5, 1]
+    )
+    ensemble = mc.sample(posterior, max_evaluations=1500, seed=1)
+    check(problems.Problem(posterior, np.zeros(2), np.sqrt([1 / 3, 1])), ensemble, 600)
 
 
 def test_a_start_near_each_mode_gives_their_weights():

@@ -23,6 +23,7 @@ from certmc.rng.draws import POSITION
 from certmc.rng.keys import Purpose, derive_key
 from certmc.rng.stream import stream
 
+_BLOCK, _UNSEEN = 40, 40.0  # autocorrelation times; and variances of one draw
 _SETTLING, _QUICK_STEPS, _MOST_RATIO = 200, 6, 1000
 
 
@@ -64,7 +65,8 @@ def controlled_means(
 
 
 def _values(function: Callable[[np.ndarray], float], name: str, points: np.ndarray) -> np.ndarray:
-    return np.array([[one_number(function(each), name) for each in chain] for chain in points])
+    with np.errstate(all="ignore"):  # the surrogate strays where the function may overflow
+        return np.array([[one_number(function(each), name) for each in chain] for chain in points])
 
 
 def _shadow(
@@ -96,13 +98,23 @@ def _controlled(
     ensemble: Ensemble, true: np.ndarray, shadow: np.ndarray, free: np.ndarray
 ) -> Estimate:
     plain = ensemble.guarded(estimate(true))
+    # Any function will do as a control, and under the surrogate's heavy tails it must be bounded.
+    shadow, free = (
+        np.nan_to_num(each, nan=plain.mean).clip(true.min(), true.max()) for each in (shadow, free)
+    )
     known = estimate(free) if plain.reliable else plain
-    if not known.reliable or not np.isfinite(shadow).all():
+    if not known.reliable:
         return plain
     slope = float(np.mean((true - true.mean()) * (shadow - shadow.mean())) / shadow.var())
-    rest = estimate(true - slope * shadow)
-    error = math.hypot(rest.error, slope * known.error)
-    if not error < plain.error:  # also if the few draws at which the two part cannot be judged
+    rest = estimate(difference := true - slope * shadow)
+    spread = rest.error
+    if not rest.reliable:
+        # The chains parted too seldom to judge, so allow for twice as much, and for more unseen.
+        deviations, width = difference - rest.mean, math.ceil(_BLOCK * max(plain.tau_int, 0.5))
+        blocks = np.add.reduceat(deviations, np.arange(0, true.shape[1], width), axis=1)
+        spread = math.sqrt(2 * (blocks**2).sum() + _UNSEEN * true.var()) / true.size
+    error = math.hypot(spread, slope * known.error)
+    if not error < plain.error:
         return plain
     ess = plain.ess * (plain.error / error) ** 2
     return replace(plain, mean=rest.mean + slope * known.mean, error=error, ess=ess, series=None)

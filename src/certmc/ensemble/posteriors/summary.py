@@ -12,11 +12,13 @@ from certmc.ensemble.doubts import model_doubts
 from certmc.ensemble.ensemble import Ensemble
 from certmc.ensemble.summary import model_summary
 from certmc.kernels import counts
+from certmc.models.posteriors.limits import RESERVED
 from certmc.models.posteriors.posterior import Posterior
 from certmc.models.posteriors.state import OUTCOMES, TIMED_OUT
 
 QUANTILES = 0.05, 0.5, 0.95
-_UNUSUAL = 6.0  # times the longest stay that even rejections would give
+_UNUSUAL = 3.0  # times the longest stay that even rejections would give
+_LEVERAGE = 6.0  # of a point in a tail on a variance, in units of a typical point's
 
 
 def _stays(model: Posterior, ensemble: Ensemble) -> np.ndarray:
@@ -37,29 +39,32 @@ def _summary(model: Posterior, ensemble: Ensemble) -> dict[str, Any]:
         records = {key: each.record() for key, each in found.items()}
         parameters[name] = records | {"tail_ess": tail if math.isfinite(tail) else None}
     production = int(ensemble.restart()["counts"][..., counts.TRUE_EVALUATIONS].sum())
+    spent, starts = warmup["true_evaluations"], len(model.starts)
+    parts = {"start": starts, "warmup": spent - starts - RESERVED, "certificate": RESERVED}
     return {
+        "true_evaluations": {"total": spent + production, **parts, "production": production},
         "posterior": {
             "parameters": parameters,
-            "evaluations": warmup["true_evaluations"] + production,
-            "warmup_evaluations": warmup["true_evaluations"],
+            "evaluations": spent + production,
+            "warmup_evaluations": spent,
             "outcomes": dict(zip(OUTCOMES, _outcomes(ensemble).tolist(), strict=True)),
             "longest_rejection_run": int(_stays(model, ensemble).max(initial=1)) - 1,
             "starts": len(model.starts),
             "modes": warmup["modes"],
-        }
+        },
     }
 
 
 @model_doubts.register
 def _doubts(model: Posterior, ensemble: Ensemble) -> Iterator[str]:
-    """Each of these weighs enough to move a mean by more than its error."""
+    """Each of these weighs enough to move a mean or a variance by more than its error."""
     sizes = [ensemble.unguarded(name).ess for name in model.labels]
     resolution = 1 / math.sqrt(min((each for each in sizes if each > 0), default=1.0))
     held, outcomes = _stays(model, ensemble), _outcomes(ensemble)
     if not len(held):
         return
     usual = 1 + math.log(len(held)) * np.sort(held)[: 1 + 99 * len(held) // 100].mean()
-    if held.max() > max(_UNUSUAL * usual / 2, resolution * held.sum() / 2):
+    if held.max() > max(_UNUSUAL * usual, resolution * held.sum() / _LEVERAGE):
         yield (
             f"a chain stuck for {held.max():,} draws where the surrogate is too low, so a tail "
             "may be missed; start a new run with a larger budget, and import these evaluations"

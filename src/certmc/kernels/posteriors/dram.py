@@ -15,8 +15,8 @@ from certmc.kernels import counts
 from certmc.kernels.acceptance import METROPOLIS, decide
 from certmc.kernels.base import KERNELS, Builder, Chain, Contract, Move, Pilot
 from certmc.kernels.posteriors.adaptation import adapt
+from certmc.kernels.posteriors.arrays import multiply
 from certmc.kernels.posteriors.base import PosteriorKernel, point_state
-from certmc.kernels.posteriors.densities import multiply
 from certmc.kernels.posteriors.proposals import Normals, refill, weigh
 from certmc.kernels.posteriors.subchains import usual_stride
 from certmc.kernels.posteriors.survey import PosteriorPilot

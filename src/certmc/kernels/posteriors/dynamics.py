@@ -11,7 +11,8 @@ from certmc.compute.intrinsics import address_of, copy_bytes, pointer_at
 from certmc.compute.memory import aligned, aligned_zeros
 from certmc.compute.routine import Pointer, Routine, call, portable, routine
 from certmc.kernels.fields.integrators import Program, integrator
-from certmc.kernels.posteriors.densities import multiply, surrogate_density
+from certmc.kernels.posteriors.arrays import multiply
+from certmc.kernels.posteriors.densities import surrogate_density
 from certmc.kernels.posteriors.proposals import Normals, refill, uniform
 from certmc.rng.draws import Source
 from certmc.surrogates.posteriors.frozen import Frame, Surrogate

@@ -16,7 +16,8 @@ from certmc.compute.reals import root, write, zero_lanes
 from certmc.compute.routine import Pointer, Routine, call, portable, routine
 from certmc.kernels import counts
 from certmc.kernels.acceptance import METROPOLIS, decide
-from certmc.kernels.posteriors.densities import mixture_density, multiply
+from certmc.kernels.posteriors.arrays import multiply
+from certmc.kernels.posteriors.mixture import mixture_density
 from certmc.models.opaque import USER_WORK
 from certmc.models.posteriors.limits import MOST_FREEDOMS
 from certmc.rng.continuous import Addresses, normal_pair, uniform_pair

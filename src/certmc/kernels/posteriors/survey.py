@@ -23,6 +23,11 @@ class Mode(NamedTuple):
     log_mass: float
 
 
+def _stands_for_minus_infinity(log_density: float) -> bool:
+    """As -1e30 does in many codes. It marks a wall, and is no height to fit."""
+    return log_density < -1e300 or -1e9 >= log_density == float(f"{log_density:.2e}")
+
+
 class Survey:
     """Rows as states hold them. Imported ones may teach a surrogate, but no chain stands on one."""
 
@@ -34,6 +39,7 @@ class Survey:
         self.source = stream(int(self.rng.integers(2**63)))
         self.rows = self.starts = starts
         self.own = np.ones(len(starts), bool)
+        self.explored = False  # by an earlier kernel of the schedule
         self._modes: list[Frame] = []
 
     @property
@@ -54,8 +60,10 @@ class Survey:
 
     def evaluate(self, points: np.ndarray) -> np.ndarray:
         rows = self.evaluator.rows(points)
+        size = self.model.dimension
+        rows[[_stands_for_minus_infinity(each) for each in rows[:, size + 1]], size] = -np.inf
         self.add(rows, True)
-        return rows[:, self.model.dimension]
+        return rows[:, size]
 
     def modes(self) -> list[Frame]:
         """Those that the starts lead to, the heaviest first."""

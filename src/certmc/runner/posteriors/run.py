@@ -23,8 +23,9 @@ from certmc.kernels.slmc import SLMC
 from certmc.models.base import Start
 from certmc.models.posteriors.evaluator import Evaluator
 from certmc.models.posteriors.journal import JOURNAL, Journal
+from certmc.models.posteriors.limits import RESERVED
 from certmc.models.posteriors.posterior import LOG_DENSITY, Posterior
-from certmc.models.posteriors.state import OUTCOMES, PointState
+from certmc.models.posteriors.state import OUTCOMES
 from certmc.models.posteriors.workers import Workers
 from certmc.rng.keys import Purpose, derive_key
 from certmc.runner.chains import Chains
@@ -40,7 +41,6 @@ from certmc.runner.watch import Watch
 
 _log = logging.getLogger("certmc")
 _USUAL_BUDGET, _SMALLEST_BUDGET = 10_000, 50
-RESERVED = 10  # of the budget, for checks of the function; a resumption makes one more
 _REPEATABLE, _IMPORTABLE = 1e-9, 0.05
 
 
@@ -143,16 +143,16 @@ class PosteriorRun(Run):
 
         self.evaluator.before_each = show
         chains = self.chains(plan)
-        return PosteriorWarmup(chains, self.job.settings, self.seed, self.watch, survey), record
+        warmup = PosteriorWarmup(
+            chains, self.job.settings, self.seed, self.watch, survey, self._check_repeatable
+        )
+        return warmup, record
 
     def found(self, store: Store, plan: Plan) -> tuple[Plan, Chains]:
         plan, chains = super().found(store, plan)
         self.evaluator.before_each = self.watch.check
-        state = chains.states[0]
-        assert isinstance(state, PointState)
         for each in chains.states:  # so that the counts are production's alone
             each.restore(each.save() | {"outcomes": np.zeros(len(OUTCOMES), np.int64)})
-        self._check_repeatable(state.row)  # as noise may vanish at a start such as 0
         return plan, chains
 
     def certified(self, plan: Plan) -> Certificate:

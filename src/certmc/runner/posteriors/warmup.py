@@ -1,5 +1,6 @@
 """Warm-up that is paid for in evaluations."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -32,8 +33,15 @@ def stand(chains: Chains, rows: np.ndarray) -> None:
 
 class PosteriorWarmup(Warmup):
     def __init__(
-        self, chains: Chains, settings: Settings, seed: int, watch: Watch, survey: Survey
+        self,
+        chains: Chains,
+        settings: Settings,
+        seed: int,
+        watch: Watch,
+        survey: Survey,
+        check: Callable[[np.ndarray], None],
     ) -> None:
+        self._check = check
         super().__init__(chains, settings, seed, watch)
         self.survey, self.chain_count, self._scattered = survey, len(self._bound), False
         stand(chains, survey.starts)
@@ -42,6 +50,11 @@ class PosteriorWarmup(Warmup):
         if not self._scattered:
             stand(self.chains, self.survey.typical_rows(len(self.chains.states)))
         self._scattered = True
+
+    def freeze(self, schedule: Schedule) -> tuple[Schedule, list[dict[str, Any]]]:
+        frozen = super().freeze(schedule)
+        self._check(self.chains.states[0].save()["row"])  # as noise may vanish at a start such as 0
+        return frozen
 
     def equilibrate(self, schedule: Any) -> dict[str, Any]:
         """Chains that learned are near equilibrium already, so this is short."""

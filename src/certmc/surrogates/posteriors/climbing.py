@@ -51,7 +51,7 @@ class Climb:
 
     def _rescale(self) -> None:
         """Stretch each column of the factor until the height bends by about 1 across it."""
-        open_ = np.arange(self._size)
+        open_, room = np.arange(self._size), np.full(self._size, np.inf)
         for _ in range(_SCALE_ROUNDS):
             if not 0 < 2 * len(open_) <= self._left:
                 return
@@ -63,7 +63,12 @@ class Climb:
             # On a long straight slope, the bend says nothing.
             growth = np.minimum((bend + 1e-4) ** -0.5, 1 + 10 / (np.abs(rises).max(axis=0) + 0.1))
             growth = np.where(sides == 0, 0.05, np.maximum(growth, 1e-3))
-            self.factor[:, open_] *= np.where(abs(np.log(growth)) > 1, growth, growth**0.7)
+            # Between two walls the top may be flat, and then the room between them is the scale.
+            room[open_[sides == 0]] = 1.0
+            growth = np.minimum(growth, np.sqrt(room[open_]))
+            change = np.where(abs(np.log(growth)) > 1, growth, growth**0.7)
+            self.factor[:, open_] *= change
+            room[open_] /= change
             open_ = open_[abs(np.log(growth)) > 1]
 
     def _slope(self) -> np.ndarray:

@@ -94,7 +94,8 @@ class GaussianProcess:
             scores[chosen] = -1.0
             chosen.append(best := int(scores.argmax()))
             column = covariance[best] - columns[:number, best] @ columns[:number]
-            columns[number] = column / np.sqrt(variances[best] + noise)
+            most = np.sqrt(variances)  # which only rounding can exceed
+            columns[number] = (column / np.sqrt(variances[best] + noise)).clip(-most, most)
             variances = (variances - columns[number] ** 2).clip(0)
         return chosen
 
