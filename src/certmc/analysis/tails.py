@@ -7,6 +7,7 @@ import numpy as np
 from certmc.analysis.estimates import Estimate, estimate
 from certmc.errors import InputError
 
+_FEWEST_IN_TAIL = 30
 _REACH = 2.0  # standard errors, over which the quantile's slope is taken
 
 
@@ -24,6 +25,18 @@ def quantile(series: np.ndarray, probability: float) -> Estimate:
     ends = np.clip(probability + _REACH * share.error * np.array([-1, 1]), 0, 1)
     error = float(np.ptp(np.quantile(series, ends)) / np.ptp(ends) * share.error)
     return replace(found, error=error) if error else found.distrusted("many draws have this value")
+
+
+def tail_index(series: np.ndarray, share: float = 0.02) -> float:
+    """Hill's estimate of the power with which the tail falls; infinite if too few draws tell.
+
+    It comes from this outer share of the draws, and so shows a tail whose far end was missed.
+    """
+    gaps = np.sort(np.abs(series - np.median(series)), axis=None) if series.size else series.ravel()
+    tail = gaps[len(gaps) - int(share * len(gaps)) :]
+    if len(np.unique(tail)) < _FEWEST_IN_TAIL or not tail[0] > 0:
+        return np.inf
+    return float(1 / np.log(tail[1:] / tail[0]).mean())
 
 
 def stays(points: np.ndarray) -> np.ndarray:

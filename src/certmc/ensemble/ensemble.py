@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from certmc.analysis.estimates import Estimate, derive, estimate
-from certmc.analysis.tails import quantile
+from certmc.analysis.tails import quantile, tail_index
 from certmc.certification.certificate import Certificate
 from certmc.digests import json_digest
 from certmc.ensemble.configurations import Configurations
@@ -24,6 +24,7 @@ from certmc.models.ladder import Ladder, at_rung
 from certmc.models.thermal import LatticeModel
 
 _CLEARLY = 5.0  # standard errors
+_HEAVY = 4.0  # the power with which a tail must fall, for a variance to have an error
 
 
 class Ensemble:
@@ -154,6 +155,9 @@ class Ensemble:
         """An observable's standard deviation."""
         mean = self.unguarded(name)
         found = derive(np.sqrt, [estimate((np.asarray(mean) - mean.mean) ** 2)])
+        if found.reliable and (power := tail_index(np.asarray(mean))) < _HEAVY:
+            reason = f"its tail falls only as the power {power:.1f}; use quantiles"
+            found = found.distrusted(reason)
         return self.guarded(found.distrusted(mean.reason) if mean.reason else found)
 
     def quantile(self, name: str, probability: float) -> Estimate:

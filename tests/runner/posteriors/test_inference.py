@@ -167,6 +167,13 @@ def test_the_tails_stay_covered_when_the_surrogate_is_far_too_narrow(monkeypatch
     check(problem, mc.sample(problem.posterior, max_evaluations=12_000, seed=1), 500)
 
 
+def test_a_tail_that_no_surrogate_reaches_withholds_what_it_would_bias():
+    heavy = mc.sample(problems.heavy_product(3, 2.5).posterior, max_evaluations=4000, seed=1)
+    assert not any(heavy.sd(name).reliable for name in heavy.model.labels)
+    cauchy = mc.Posterior(lambda x: -np.log1p(x * x).sum(), start=[3, 1])
+    assert not mc.sample(cauchy, max_evaluations=4000, seed=1).estimate("x[0]").reliable
+
+
 def test_a_chain_that_sticks_in_a_tail_is_not_trusted():
     problem = problems.skewed(2)
     (good,) = mc.sample(problem.posterior, max_evaluations=1000, seed=1).schedule.kernels

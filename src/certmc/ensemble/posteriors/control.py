@@ -13,6 +13,7 @@ import numpy as np
 
 from certmc.analysis.estimates import Estimate, estimate
 from certmc.ensemble.ensemble import Ensemble
+from certmc.ensemble.posteriors.summary import draws_of
 from certmc.errors import InputError
 from certmc.kernels import counts
 from certmc.kernels.posteriors.base import STREAM_POSITION, SurrogateKernel
@@ -48,7 +49,7 @@ def controlled_means(
             f"ratio is a whole number from 1 to {_MOST_RATIO}, and it needs some draws"
         )
     assert isinstance(model, Posterior)
-    true = np.stack([ensemble.history(name) for name in model.labels], axis=-1)
+    true = draws_of(model, ensemble)
     shadows, free = zip(
         *(_shadow(ensemble, kernel, chain, ratio) for chain in range(ensemble.chains)), strict=True
     )
