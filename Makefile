@@ -9,7 +9,7 @@ demo: .venv/installed-core
 	$(BIN)/certmc run src/certmc/cli/examples/plaquette.toml --out plaquette
 
 test: .venv/installed-dev
-	$(BIN)/pytest -n auto -q
+	$(BIN)/pytest -n auto --dist worksteal -q
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -20,15 +20,16 @@ from certmc.compute.reals import permuted, read, where, write, zero_lanes
 from certmc.compute.routine import Pointer, portable
 
 EVERY_LANE = (1 << WIDTH) - 1
+_ABSENT = -(1 << 60)
 _EDGE_COST = 0.1  # of a tile that lies on one axis's edge, relative to any tile
 
 
 class Hops(NamedTuple):
     """Where each tile finds its neighbours at some displacements."""
 
-    entries: Pointer  # (tile, displacement): a tile, or the complement of a place in `recipes`
+    entries: Pointer  # (tile, displacement): a tile; and above bit 32, any place in `recipes`
     displacements: int
-    recipes: Pointer  # the lanes' order; then pairs of a tile and its lanes, until no lanes
+    recipes: Pointer  # the lanes' order; then pairs of a step in tiles and its lanes, until none
 
 
 class Tiling:
@@ -71,17 +72,19 @@ class Tiling:
 
     def hops(self, displacements: Sequence[Sequence[int]]) -> Hops:
         """A neighbour beyond an open boundary is read as zeros."""
-        entries, recipes, used = np.empty((self.tiles, len(displacements)), np.int32), [], 0
+        entries, recipes = np.empty((self.tiles, len(displacements)), np.int64), np.zeros(1, int)
         for column, displacement in enumerate(displacements):
             places = np.append(self._displaced(displacement), -1)[self.sites]
-            entries[:, column] = first = places[:, 0] // WIDTH
-            plain = (places == first[:, None] * WIDTH + np.arange(WIDTH)) | (self.sites < 0)
-            edge = ~plain.all(axis=1) | (first < 0)
-            recipes.append(_recipes(places[edge]))
-            entries[edge, column] = ~(used + recipes[-1].shape[1] * np.arange(edge.sum()))
-            used += recipes[-1].size
-        flat = np.concatenate([[0], *(each.ravel() for each in recipes)])[1:].astype(np.int32)
-        return Hops(entries, len(displacements), flat)
+            entries[:, column] = first = (places.max(axis=1) // WIDTH).clip(0)
+            steps = np.where(places < 0, _ABSENT, places - first[:, None] * WIDTH)
+            edge = ((steps != np.arange(WIDTH)) & (self.sites >= 0)).any(axis=1)
+            # Tiles on one edge share a recipe, so that all recipes stay in the cache.
+            rows = steps[edge].view(f"V{8 * WIDTH}")[:, 0]
+            distinct, kinds = np.unique(rows, return_inverse=True)
+            own = _recipes(distinct.view(np.int64).reshape(-1, WIDTH))
+            entries[edge, column] += (len(recipes) + own.shape[1] * kinds) << 32
+            recipes = np.append(recipes, own)
+        return Hops(entries, len(displacements), recipes.astype(np.int32))
 
     def _displaced(self, displacement: Sequence[int]) -> np.ndarray:
         places = np.roll(self.places, np.negative(displacement), range(len(self.shape)))
@@ -120,21 +123,21 @@ def _bits(flags: np.ndarray) -> np.ndarray:
 
 
 def _recipes(places: np.ndarray) -> np.ndarray:
-    tiles, columns = places // WIDTH, list((places % WIDTH).T)
+    """From places that are counted from the latest tile among them."""
+    steps, left, columns = places // WIDTH, places != _ABSENT, list((places % WIDTH).T)
     while True:
-        source = tiles.max(axis=1, initial=0)
-        taken = tiles == source[:, None]
-        columns += [source, _bits(taken)]
+        step = np.where(left, steps, _ABSENT).max(axis=1) * left.any(axis=1)
+        taken = left & (steps == step[:, None])
+        columns += [step, _bits(taken)]
         if not taken.any() and len(columns) > WIDTH + 2:
             return np.column_stack(columns)
-        tiles = np.where(taken, -1, tiles)
+        left &= ~taken
 
 
 @portable
 def source_tile(hops: Hops, hop: int) -> int:
     """A tile that entry `hop` of the table reads."""
-    entry: int = hops.entries[hop]
-    return entry if entry >= 0 else int(hops.recipes[~entry + WIDTH])
+    return int(hops.entries[hop] & 0xFFFFFFFF)
 
 
 @portable
@@ -146,11 +149,14 @@ def neighbour(
     `field` points to the same groups of tile 0, and tiles lie `stride` doubles apart.
     """
     entry = hops.entries[hop]
-    if entry >= 0:
+    if entry >> 32 == 0:
         return offset(field, entry * stride)
-    recipe = offset(hops.recipes, ~entry)
+    field, recipe = (
+        offset(field, source_tile(hops, hop) * stride),
+        offset(hops.recipes, entry >> 32),
+    )
     piece = offset(recipe, WIDTH)
-    _take(offset(field, piece[0] * stride), recipe, piece[1], size, spare, False)
+    _take(field, recipe, piece[1], size, spare, False)
     while rarely(piece[3] != 0):
         piece = offset(piece, 2)
         _take(offset(field, piece[0] * stride), recipe, piece[1], size, spare, True)

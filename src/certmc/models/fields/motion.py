@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from certmc.compute.intrinsics import offset
+from certmc.compute.intrinsics import offset, prefetch
 from certmc.compute.lanes import WIDTH
 from certmc.compute.memory import aligned_zeros
 from certmc.compute.reals import write_all, zero_lanes
@@ -36,6 +36,10 @@ def _kick(data: _Motion, first: int, end: int, _base: int) -> float:
     variables = variables_of(theory)
     for tile in range(first * CHUNK, min(end * CHUNK, field.tiles)):
         for variable in range(variables):
+            if len(at_rest(theory)) > 3:  # so much is read meanwhile that these would be missed
+                soon = place_of(data.momenta, at_rest(theory), (tile + 1) * variables + variable)
+                for line in range(len(at_rest(theory))):
+                    prefetch(offset(soon, line * WIDTH))
             around = surroundings(theory, field.reals, tile, variable)
             own = place_of(field.reals, blank(theory), tile * variables + variable)
             pull = force(theory, loaded(blank(theory), own), around)

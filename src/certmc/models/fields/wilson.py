@@ -16,7 +16,7 @@ from certmc.models.fields import groups
 from certmc.models.fields.groups import Group, Value
 
 ROOM = 18 * WIDTH  # doubles that any link takes
-_CACHED_BYTES = 1 << 22
+_CACHED_BYTES, _FORESIGHT = 10 << 20, 16
 
 
 def _staple_hops(tiling: Tiling) -> Hops:
@@ -45,15 +45,13 @@ class Wilson(NamedTuple):
     dimension: int
     hops: Hops
     beta: float
-    tiles: int
-    foresight: int  # how many tiles ahead links are asked of memory; all of them, for never
+    anticipating: int  # the tiles before this one ask memory for the links of later tiles
 
     @classmethod
     def of(cls, group: Group, tiling: Tiling, beta: float) -> "Wilson":
         dimension, tiles = len(tiling.shape), tiling.tiles
         large = dimension > 2 and 8 * WIDTH * tiles * dimension * group.element.size > _CACHED_BYTES
-        foresight = tiling.block[-1] if large else tiles
-        return cls(group, dimension, _staple_hops(tiling), beta, tiles, foresight)
+        return cls(group, dimension, _staple_hops(tiling), beta, large * (tiles - _FORESIGHT))
 
     @staticmethod
     def blank(theory: "Wilson") -> Value:
@@ -71,8 +69,6 @@ class Wilson(NamedTuple):
     def surroundings(theory: "Wilson", field: Pointer, tile: int, mu: int) -> Value:
         """The sum of the staples."""
         group, dimension = theory.group, theory.dimension
-        if tile < theory.tiles - theory.foresight:
-            _anticipate(theory, field, tile + theory.foresight, mu)
         first, second, third = (
             scratch(ROOM, np.float64),
             scratch(ROOM, np.float64),
@@ -81,7 +77,10 @@ class Wilson(NamedTuple):
         total = groups.zero(group)
         for nu in range(dimension):
             if nu != mu:
+                turn = 2 * (nu - (nu > mu))
+                _anticipate(theory, field, tile, mu, turn)
                 total = _upper(theory, field, tile, mu, nu, total, first, second)
+                _anticipate(theory, field, tile, mu, turn + 1)
                 far = link_at(theory, field, tile, (2 + mu) * dimension + nu, nu, first)
                 bottom = link_at(theory, field, tile, dimension + nu, mu, second)
                 near = link_at(theory, field, tile, dimension + nu, nu, third)
@@ -133,11 +132,16 @@ def link_at(
 
 
 @portable
-def _anticipate(theory: Wilson, field: Pointer, tile: int, mu: int) -> None:
-    """Neighbours on the first two axes lie far apart, in more streams than a processor follows."""
-    first, dimension = tile * theory.hops.displacements, theory.dimension
-    for hop in (0, 1, dimension, dimension + 1, 2 * dimension):
-        link = own_link(theory, field, source_tile(theory.hops, first + hop), mu)
+def _anticipate(theory: Wilson, field: Pointer, tile: int, mu: int, turn: int) -> None:
+    """Ask memory for a later tile's link, or its neighbour's on one of the first two axes.
+
+    Those lie in more streams than a processor follows. A burst of requests would stall it, and so
+    they take turns between the products.
+    """
+    if tile < theory.anticipating and turn < 5:
+        hop = (turn >> 1) * theory.dimension + (turn & 1)
+        entry = (tile + _FORESIGHT) * theory.hops.displacements + hop
+        link = own_link(theory, field, source_tile(theory.hops, entry), mu)
         for line in range(len(groups.zero(theory.group))):
             prefetch(offset(link, line * WIDTH))
 
