@@ -112,3 +112,14 @@ def test_a_processor_without_wide_vectors_gets_the_same_bits():
         f"import certmc as mc; print({call})", NUMBA_CPU_NAME="generic", NUMBA_CPU_FEATURES=""
     )
     assert generic.stdout.strip() == eval(call, {"mc": mc})
+
+
+def test_so_does_a_field_with_fused_arithmetic_and_permuted_lanes():
+    call = (
+        "mc.sample(mc.Gauge(mc.square((5, 8)), group='su2', beta=3), mc.HMC(steps=3), seed=1,"
+        "draws=20, warmup=0, start='cold').content"
+    )
+    generic = python(
+        f"import certmc as mc; print({call})", NUMBA_CPU_NAME="generic", NUMBA_CPU_FEATURES=""
+    )
+    assert generic.stdout.strip() == eval(call, {"mc": mc})

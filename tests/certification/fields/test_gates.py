@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 import certmc as mc
 from certmc import field_defects as defects
 from certmc.exact import gauge
-from certmc.kernels.fields.update import Order
+from certmc.kernels.fields.order import Order
 from certmc.lattices.tiling import Tiling
 
 SCALAR = mc.Phi4(mc.square((6, 9)), m2=-1, lam=6)

@@ -24,7 +24,7 @@ from certmc.kernels.base import Chain, Kernel
 from certmc.kernels.compose import descendants
 from certmc.kernels.fields.hmc import HMC, own_terms
 from certmc.kernels.fields.local import FieldOverrelax, FieldSweep
-from certmc.kernels.fields.update import Order
+from certmc.kernels.fields.order import Order
 from certmc.kernels.schedule import Schedule
 from certmc.models.fields.base import FieldModel
 from certmc.rng.keys import Purpose, derive_key

@@ -15,7 +15,7 @@ from certmc.compute.lanes import WIDTH
 from certmc.compute.team import Team
 from certmc.exact import gauge
 from certmc.kernels.fields.local import GaugeHeatBath
-from certmc.kernels.fields.update import Order
+from certmc.kernels.fields.order import Order
 from certmc.kernels.fields.winding import Winding
 from certmc.kernels.schedule import Schedule
 from certmc.models.fields.base import FieldModel

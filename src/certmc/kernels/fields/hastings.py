@@ -10,8 +10,9 @@ from certmc.errors import InputError
 from certmc.kernels import counts
 from certmc.kernels.base import KERNELS, Builder, Chain, Contract, Kernel, Move
 from certmc.kernels.fields.local import FIELD, IN_ORDER, field_model
+from certmc.kernels.fields.order import Order
 from certmc.kernels.fields.proposals import Given
-from certmc.kernels.fields.update import Order, Rule, field_state, field_sweeps
+from certmc.kernels.fields.update import Rule, field_state, field_sweeps
 from certmc.models.base import Target
 from certmc.models.callables import Stored, source_of
 from certmc.models.fields.base import FieldModel

@@ -7,9 +7,10 @@ from certmc.errors import InputError
 from certmc.kernels import counts
 from certmc.kernels.base import Builder, Contract, Kernel, specialises
 from certmc.kernels.continuous import ColourSweep, TunedStep
+from certmc.kernels.fields.order import Order
 from certmc.kernels.fields.proposals import GaussianDraw, GaussianReflection, Walk
 from certmc.kernels.fields.subgroups import InSubgroups, OnCircle, OnThreeSphere, Reflection
-from certmc.kernels.fields.update import Order, Rule, field_sweeps
+from certmc.kernels.fields.update import Rule, field_sweeps
 from certmc.kernels.local import HeatBath, Metropolis
 from certmc.kernels.overrelax import Overrelax
 from certmc.models.base import Target

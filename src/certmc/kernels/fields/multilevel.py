@@ -20,8 +20,9 @@ from certmc.kernels import counts
 from certmc.kernels.base import KERNELS, Builder, Chain, Contract, Kernel, Move
 from certmc.kernels.compose import in_order, repeated
 from certmc.kernels.fields.local import FIELD, FieldSweep, GaugeHeatBath, GaugeOverrelax
+from certmc.kernels.fields.order import Order
 from certmc.kernels.fields.two_link import BATCH, Estimator, Layout, estimator, operator_size
-from certmc.kernels.fields.update import Order, field_state
+from certmc.kernels.fields.update import field_state
 from certmc.kernels.fields.winding import Winding
 from certmc.models.base import Observables, Target
 from certmc.models.fields import loops

@@ -5,7 +5,6 @@ A *proposal* is a `NamedTuple` with a static method
 Hastings ratio, which is 0 if the proposal follows the local weight.
 """
 
-import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -19,9 +18,9 @@ from certmc.compute.routine import Pointer, Routine, method, routine
 from certmc.kernels import counts
 from certmc.kernels.base import Chain, Move
 from certmc.kernels.compose import in_order
+from certmc.kernels.fields.order import Order
 from certmc.kernels.lane_acceptance import decide_lanes
 from certmc.kernels.sweep import Update, sweeps
-from certmc.models.fields.base import FieldModel
 from certmc.models.fields.groups import loaded
 from certmc.models.fields.motion import place_of
 from certmc.models.fields.state import CHUNK, FieldState
@@ -41,47 +40,6 @@ class Turn(NamedTuple):
     number: int  # of the variable, over all tiles
 
 
-class Order(NamedTuple):
-    """Variables by slices across the first axis, so that a sweep reads memory only about twice.
-
-    The slices of one stage are not adjacent, and so may be updated at once. Within a slice the
-    order is by row, direction and colour.
-    """
-
-    items: np.ndarray  # rows: tile, variable, lanes
-    bounds: np.ndarray  # of the slices, among the items
-    stages: list[tuple[int, int]]  # ranges of slices
-
-    @classmethod
-    def of(cls, model: FieldModel, free: np.ndarray | None = None) -> "Order":
-        """`free` says, by site and then by variable, what is updated. By default, all is."""
-        tiling, count = model.tiling, model.site_shape[0]
-        free = np.ones((*tiling.shape, count), bool) if free is None else free
-        masks = np.column_stack([tiling.lanes_of(free[..., each]) for each in range(count)])
-        tiles, variables = np.nonzero(masks)
-        slices = tiles // (tiling.tiles // tiling.block[0])
-        stages, rows = tiling.colouring(1)[slices], np.maximum(tiles // tiling.block[-1], slices)
-        order = np.lexsort((tiling.colours[tiles], variables, rows, stages))
-        items = np.column_stack([tiles, variables, masks[tiles, variables]])[order]
-        bounds = _runs(slices[order])
-        ends = _runs(stages[order][bounds[:-1]]).tolist()
-        return cls(items.astype(np.int32), bounds, list(itertools.pairwise(ends)))
-
-    def reversed(self) -> "Order":
-        last = len(self.bounds) - 1
-        stages = [(last - end, last - first) for first, end in self.stages[::-1]]
-        return Order(self.items[::-1].copy(), len(self.items) - self.bounds[::-1], stages)
-
-    @property
-    def variables(self) -> int:
-        return int(np.bitwise_count(self.items[:, 2]).sum())
-
-
-def _runs(labels: np.ndarray) -> np.ndarray:
-    """The bounds of the runs of equal labels."""
-    return np.flatnonzero(np.diff(labels, prepend=-1, append=-1))
-
-
 class Rule(NamedTuple):
     theory: Any
     proposal: Any
@@ -92,6 +50,7 @@ class _Update(NamedTuple):
     rule: Rule
     field: Pointer
     items: Pointer
+    visits: Pointer
     bounds: Pointer
     source: Source
     counts: Pointer
@@ -101,21 +60,22 @@ class _Update(NamedTuple):
 def _update(data: _Update, first: int, end: int, base: int) -> float:
     theory, proposal, scale = data.rule
     digits, fetched, accepted = scratch(_DIGIT_ROOM, np.int16), -1, 0
-    for item in range(data.bounds[first], data.bounds[end]):
-        row = offset(data.items, 3 * item)
-        at = Addresses(data.source, base + item * WIDTH, WIDTH, zero_lanes(WIDTH))
-        turn = Turn(at, np.int64(row[2]), row[0] * variables_of(theory) + row[1])
-        around = surroundings(theory, data.field, np.int64(row[0]), np.int64(row[1]))
-        own = place_of(data.field, blank(theory), turn.number)
-        new, log_ratio = propose(proposal, theory, loaded(blank(theory), own), around, turn)
-        taken = turn.lanes
-        if scale:
-            if at.first & -BLOCK != fetched:
-                fetched = at.first & -BLOCK
-                fetch(data.source, fetched, digits)
-            taken &= decide_lanes(at, offset(digits, at.first - fetched), log_ratio, scale)
-        accepted += bit_count(taken)
-        write_all(own, taken, new)
+    for visit in range(data.bounds[first], data.bounds[end]):
+        for item in range(data.visits[2 * visit], data.visits[2 * visit + 1]):
+            row = offset(data.items, 3 * item)
+            at = Addresses(data.source, base + item * WIDTH, WIDTH, zero_lanes(WIDTH))
+            turn = Turn(at, np.int64(row[2]), row[0] * variables_of(theory) + row[1])
+            around = surroundings(theory, data.field, np.int64(row[0]), np.int64(row[1]))
+            own = place_of(data.field, blank(theory), turn.number)
+            new, log_ratio = propose(proposal, theory, loaded(blank(theory), own), around, turn)
+            taken = turn.lanes
+            if scale:
+                if at.first & -BLOCK != fetched:
+                    fetched = at.first & -BLOCK
+                    fetch(data.source, fetched, digits)
+                taken &= decide_lanes(at, offset(digits, at.first - fetched), log_ratio, scale)
+            accepted += bit_count(taken)
+            write_all(own, taken, new)
     atomic_add(offset(data.counts, counts.ACCEPTED), accepted)
     return 0.0
 
@@ -131,9 +91,10 @@ def field_sweeps(
     """One sweep in each order. `work` is for one variable."""
     state, tally, moves = field_state(chain), counts.new(), []
     for order in orders:
-        data = _Update(rule, state.field.reals, order.items, order.bounds, chain.source, tally)
-        grain = 1 + state.grain * CHUNK * state.tiling.block[0] // (2 * state.tiling.tiles)
+        visits, bounds, stages = order.shares(chain.team.size)
+        data = _Update(rule, state.field.reals, order.items, visits, bounds, chain.source, tally)
+        grain = 1 + state.grain * CHUNK * (len(bounds) - 1) // (2 * state.tiling.tiles)
         span = WIDTH * len(order.items)
         update = Update(_update.bind(data), grain, span, order.variables, work, prepare)
-        moves.append(sweeps(chain, update, tally, [order.stages]))
+        moves.append(sweeps(chain, update, tally, [stages]))
     return replace(in_order(moves), counts=tally)
