@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import certmc as mc
-from certmc import defects, fermion_defects, field_defects, vector_defects
+from certmc import defects, fermion_defects, field_defects, posterior_defects, vector_defects
 from certmc.certification import electron_defects
 from certmc.certification.certificate import Certificate
 from certmc.certification.certifier import certify_schedule
@@ -25,6 +25,7 @@ _WALK = field_defects.AskewWalk(step=1.0)
 _PLANE = mc.Phi4(lattice=mc.square((4, 4)), m2=SCALARS.m2, lam=SCALARS.lam)
 _SPHERES = mc.Vector(lattice=mc.square((4, 4)), components=3, beta=0.7)
 _CIRCLES = mc.Gauge(lattice=mc.square((4, 4)), group="u1", beta=2)
+_POSTERIOR = mc.Posterior(log_density=lambda x: -x @ x / 2, start=[0, 0])
 _SCHWINGER = _CIRCLES.replace(fermions={"kappa": 0.2, "flavours": 2})
 
 
@@ -248,6 +249,25 @@ DEFECTS = [
             (electron_defects.MissingHop if size else mc.FalicovKimball)(**_PARTICLES),
             mc.Metropolis(),
         ),
+    ),
+    Defect(
+        "delayed acceptance: no correction for the surrogate",
+        "stationarity",
+        _on(_POSTERIOR, lambda size: posterior_defects.NoCorrection(factor=1 - size)),
+        "share of the correction",
+        _STATISTICAL,
+    ),
+    Defect(
+        "dram: no second-stage factor",
+        "stationarity",
+        _on(_POSTERIOR, lambda size: posterior_defects.NoSecondStageFactor(factor=1 - size)),
+        "share of its logarithm",
+        _STATISTICAL,
+    ),
+    Defect(
+        "dram: NaN is accepted",
+        "support",
+        _either(_POSTERIOR, mc.DRAM(), posterior_defects.AcceptsNaN()),
     ),
     Defect(
         "your step: a wrong acceptance, enumerated",
