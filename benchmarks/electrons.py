@@ -11,7 +11,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from spins import heading, row
+from tables import heading, row
 from threadpoolctl import threadpool_limits
 
 import certmc as mc

@@ -12,7 +12,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from spins import heading, row
+from tables import heading, row
 
 import certmc as mc
 from certmc.compute.intrinsics import offset

@@ -14,7 +14,7 @@ import time
 from typing import Any
 
 import numpy as np
-from spins import heading, row
+from tables import heading, row
 
 import certmc as mc
 from certmc.certification.fields.dynamics import Bench

@@ -4,7 +4,8 @@ import time
 
 import numpy as np
 import peapods
-from spins import heading, row, samples_per_second
+from spins import samples_per_second
+from tables import heading, row
 
 import certmc as mc
 

@@ -9,7 +9,7 @@ import time
 import timeit
 
 import numpy as np
-from spins import heading, row
+from tables import heading, row
 
 import certmc as mc
 from certmc.certification.fields.dynamics import Bench

@@ -16,21 +16,12 @@ import numpy as np
 import posterior_problems as problems
 from arviz_stats.base import array_stats
 from posterior_problems import Problem
+from tables import heading, row
 
 import certmc as mc
 
 BUDGET, MISS = 10_000, 4.0
 _COLUMNS = "Bulk ESS", "Tail ESS", "Reliable and right", "Wrong", "Worst miss", "Warm-up", "ms"
-
-
-def row(*cells: object) -> None:
-    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
-
-
-def heading(*cells: str) -> None:
-    print()
-    row(*cells)
-    row(*["---"] * len(cells))
 
 
 def sizes(points: np.ndarray) -> list[float]:

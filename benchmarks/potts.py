@@ -9,7 +9,8 @@ Local sweeps are timed at the transition, and their samples of abs_m are counted
 import math
 from typing import Any
 
-from spins import CRITICAL, SECONDS, WARMER, heading, ours, row
+from spins import CRITICAL, SECONDS, WARMER, ours
+from tables import heading, row
 
 import certmc as mc
 

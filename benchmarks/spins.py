@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from baseline import plaquette_metropolis
 from mcising._core import IsingSimulation
+from tables import heading, row
 
 import certmc as mc
 
@@ -33,16 +34,6 @@ main()"""
 class Rate(NamedTuple):
     nanoseconds: float  # for each site attempted, or for each site of a cluster
     samples: float  # independent ones of abs_m, in a second
-
-
-def row(*cells: object) -> None:
-    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
-
-
-def heading(*cells: str) -> None:
-    print()
-    row(*cells)
-    row(*["---"] * len(cells))
 
 
 def samples_per_second(series: np.ndarray, seconds: float) -> float:

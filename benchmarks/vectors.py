@@ -10,7 +10,8 @@ import sys
 import time
 from typing import Any
 
-from spins import heading, row, samples_per_second
+from spins import samples_per_second
+from tables import heading, row
 
 import certmc as mc
 
