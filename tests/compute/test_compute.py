@@ -8,8 +8,10 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import certmc as mc
+from certmc.compute import blas
 from certmc.compute.intrinsics import atomic_add, offset
 from certmc.compute.routine import Pointer, Routine, call, from_python, routine
 from certmc.compute.team import Team, launch
@@ -100,6 +102,18 @@ def test_the_cache_announces_a_compilation_and_survives_damage(tmp_path):
     third = python(code, CERTMC_CACHE=str(tmp_path))
     assert "Compiling" in third.stderr
     assert first.stdout == second.stdout == third.stdout
+
+
+def test_blas_keeps_one_thread_until_the_last_run_ends():
+    def threads():
+        return {each["num_threads"] for each in threadpool_info()}
+
+    with threadpool_limits(2):
+        before, first, second = threads(), blas.one_thread(), blas.one_thread()
+        first.__enter__(), second.__enter__(), first.__exit__(None, None, None)
+        assert threads() == {1}
+        second.__exit__(None, None, None)
+        assert threads() == before
 
 
 def test_a_processor_without_wide_vectors_gets_the_same_bits():

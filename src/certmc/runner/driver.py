@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from certmc.certification import ladders  # noqa: F401 - registers its gates
 from certmc.certification.certificate import Certificate, CertificateError
 from certmc.certification.certifier import certify_schedule
+from certmc.compute import blas
 from certmc.ensemble.ensemble import Ensemble
 from certmc.ensemble.folder import Folder
 from certmc.ensemble.store import Memory, Store
@@ -29,7 +29,6 @@ from certmc.runner.warmup import Warmup
 from certmc.runner.watch import Progress, Watch
 
 _log = logging.getLogger("certmc")
-_libraries = functools.cache(ThreadpoolController)
 
 
 def execute(job: Job, out: Path | None, execution: Execution, watch: Watch) -> Ensemble:
@@ -40,7 +39,7 @@ def execute(job: Job, out: Path | None, execution: Execution, watch: Watch) -> E
     with (
         opened as store,
         watch.deferring_signals(),
-        _libraries().limit(limits=1),
+        blas.one_thread(),
         running(job.model, job, store, execution, watch) as run,
     ):
         if store.segments:
@@ -66,7 +65,7 @@ def certify_job(job: Job, execution: Execution, progress: Progress | None) -> Ce
     """The certificate that a run of `job` would get. Kernels learn first, if they need to."""
     job = prepared(replace(job, settings=job.settings.replace(draws=1)))
     plan, watch = first_plan(job), Watch(progress, execution.time_limit)
-    with _libraries().limit(limits=1), running(job.model, job, Memory(), execution, watch) as run:
+    with blas.one_thread(), running(job.model, job, Memory(), execution, watch) as run:
         return run.rehearsed(plan)
 
 

@@ -210,6 +210,18 @@ def test_a_kill_and_workers_change_no_draw():
     assert "in a row" in text
 
 
+def test_importing_scipy_first_changes_no_draw():
+    call = (
+        "import certmc as mc; posterior = mc.Posterior(lambda x: -(x**4).sum(), start=[0, 1, 2]);"
+        "print(mc.sample(posterior, max_evaluations=1500, seed=1).content)"
+    )
+    contents = {
+        subprocess.check_output([sys.executable, "-c", first + call])
+        for first in ("", "import scipy.linalg;")
+    }
+    assert len(contents) == 1
+
+
 def test_a_hung_simulator_is_a_counted_rejection():
     write("hangs", 300)
     certmc("run", "job.toml", "--timeout", "1", "--json")

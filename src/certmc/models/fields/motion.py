@@ -36,14 +36,12 @@ def _kick(data: _Motion, first: int, end: int, _base: int) -> float:
     variables = variables_of(theory)
     for tile in range(first * CHUNK, min(end * CHUNK, field.tiles)):
         for variable in range(variables):
-            if len(at_rest(theory)) > 3:  # so much is read meanwhile that these would be missed
-                soon = place_of(data.momenta, at_rest(theory), (tile + 1) * variables + variable)
-                for line in range(len(at_rest(theory))):
-                    prefetch(offset(soon, line * WIDTH))
             around = surroundings(theory, field.reals, tile, variable)
             own = place_of(field.reals, blank(theory), tile * variables + variable)
             pull = force(theory, loaded(blank(theory), own), around)
             momentum = place_of(data.momenta, pull, tile * variables + variable)
+            for line in range(len(pull) * (len(pull) > 3)):  # the next tile's, amid so many streams
+                prefetch(offset(momentum, (variables * len(pull) + line) * WIDTH))
             new = added(scaled(data.kept, loaded(pull, momentum)), step, pull)
             write_all(momentum, field.masks[tile], new)
     return 0.0

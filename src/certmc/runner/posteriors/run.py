@@ -11,6 +11,7 @@ from typing import Any, get_args
 import numpy as np
 
 from certmc.certification.certificate import Certificate
+from certmc.compute import blas
 from certmc.compute.cache import source_digest
 from certmc.digests import json_digest
 from certmc.ensemble.ensemble import load
@@ -88,6 +89,9 @@ def _running(
     if (execution.workers or 0) > settings.chains:
         _log.info(f"After warm-up, only {settings.chains} workers are busy: one for each chain.")
     with contextlib.ExitStack() as stack:
+        import scipy.linalg  # noqa: F401 - it brings a BLAS of its own, which learning uses
+
+        stack.enter_context(blas.one_thread())
         workers = None
         if execution.workers or execution.timeout:
             workers = Workers(model.likelihoods, execution.workers or 1, execution.timeout)
