@@ -71,3 +71,22 @@ def test_levels_that_do_not_telescope_or_converge_are_unreliable():
 def test_a_mistake_is_named(sampler, error, message):
     with pytest.raises(mc.InputError, match=message):
         mc.mlmc(sampler, error, seed=1)
+
+
+def test_the_error_is_met_where_coarse_levels_converge_faster_than_fine_ones():
+    def squared_decay(level, count, rng):
+        """Euler steps of dx = -2 x dt + 0.7 dW. Differences fall by 4 at first, then by 2."""
+
+        def follow(noise):
+            x = np.ones(count)
+            for each in noise.T:
+                x = x - 2 * x / noise.shape[1] + 0.7 * each
+            return x * x
+
+        steps = 2 ** (level + 1)
+        noise = rng.normal(0, steps**-0.5, (count, steps))
+        return follow(noise), follow(noise[:, ::2] + noise[:, 1::2])
+
+    exact = np.exp(-4) + 0.49 / 4 * (1 - np.exp(-4))
+    misses = [mc.mlmc(squared_decay, 0.003, seed=seed).mean - exact for seed in range(100)]
+    assert np.sqrt(np.mean(np.square(misses))) < 0.003

@@ -21,6 +21,7 @@ from certmc.spec import Integer, Real, Spec
 
 Sampler = Callable[[int, int, np.random.Generator], Any]
 _FIRST_LEVELS, _BATCH = 3, 10_000
+_TRUSTED_RATE = 1.0
 _SLOWEST_RATE, _INCONSISTENT, _FEWEST_EVENTS, _CLEAR = 0.5, 5.0, 4, 10.0
 
 
@@ -174,7 +175,8 @@ def mlmc(
         wanted = np.maximum(np.ceil(1.02 * best), 2 * counts * rare)
         if (best > counts).any() or rare.any():
             continue
-        bias = max(sizes[-1], sizes[-2] / 2**alpha) / (2**alpha - 1)
+        # Coarse levels often fall faster than fine ones will, so the rest is taken to fall slowly.
+        bias = max(sizes[-1], sizes[-2] / 2**alpha) / (2 ** min(alpha, _TRUSTED_RATE) - 1)
         if bias <= asked.error / math.sqrt(2):
             break
         if len(levels) > asked.max_level:
